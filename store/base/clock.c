@@ -1,0 +1,72 @@
+#include "store/base/clock.h"
+
+#include "store/base/memory.h"
+
+static __thread const struct waiter *current;
+
+static int64_t read_ms(clockid_t clock)
+{
+    struct timespec now;
+
+    clock_gettime(clock, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int64_t clock_steady_ms(void)
+{
+    return read_ms(CLOCK_BOOTTIME);
+}
+
+int64_t clock_wall_ms(void)
+{
+    return read_ms(CLOCK_REALTIME);
+}
+
+struct timespec clock_wall(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now;
+}
+
+void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t ms)
+{
+    int64_t until = clock_wall_ms() + ms + 1;
+    struct timespec deadline = {until / 1000, until % 1000 * 1000000};
+
+    pthread_cond_timedwait(condition, mutex, &deadline);
+}
+
+const struct waiter *waiter_set(const struct waiter *waiter)
+{
+    const struct waiter *before = current;
+
+    current = waiter;
+    return before;
+}
+
+void waiter_announce(void)
+{
+    if (current && current->will_wait)
+        current->will_wait(current->context);
+}
+
+int waiter_check(void)
+{
+    if (current && current->gave_up(current->context))
+        return fail(EINTR, "interrupted");
+    return 0;
+}
+
+int waiter_sleep(int64_t ms)
+{
+    int64_t until = clock_steady_ms() + ms;
+
+    waiter_announce();
+    for (int64_t left = ms; left > 0; left = until - clock_steady_ms()) {
+        TRY(waiter_check());
+        usleep(MIN(left, 100) * 1000);
+    }
+    return waiter_check();
+}

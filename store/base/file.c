@@ -1,0 +1,100 @@
+#include "store/base/file.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+int file_read_at(int fd, void *out, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (char *)out + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            return fail(ENODATA, "the file ends too soon");
+        if (got < 0 && errno != EINTR)
+            return fail_system("cannot read");
+        done += MAX(got, 0);
+    }
+    return 0;
+}
+
+int file_write_at(int fd, const void *data, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = pwrite(fd, (const char *)data + done, size - done, (off_t)(offset + done));
+        if (put < 0 && errno != EINTR)
+            return fail_system("cannot write");
+        done += MAX(put, 0);
+    }
+    return 0;
+}
+
+int file_write(int fd, const void *data, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(fd, (const char *)data + done, size - done);
+        if (put < 0 && errno != EINTR)
+            return fail_system("cannot write");
+        done += MAX(put, 0);
+    }
+    return 0;
+}
+
+int file_load(const char *path, size_t limit, struct buf *out)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    char chunk[16384];
+
+    if (fd < 0)
+        return fail_system("cannot open %s", path);
+    buf_truncate(out, 0);
+    for (;;) {
+        ssize_t got = read(fd, chunk, sizeof(chunk));
+        if (got == 0)
+            return 0;
+        if (got < 0 && errno != EINTR)
+            return fail_system("cannot read %s", path);
+        buf_add(out, chunk, MAX(got, 0));
+        if (out->size > limit)
+            return fail(EFBIG, "%s is larger than the limit of %zu bytes", path, limit);
+    }
+}
+
+int directory_make_all(const char *path, mode_t mode)
+{
+    struct stat st;
+
+    if (mkdir(path, mode) == 0)
+        return 0;
+    const char *slash = strrchr(path, '/');
+    if (errno == ENOENT && slash && slash != path) {
+        AUTO_FREE char *parent = string_format("%.*s", (int)(slash - path), path);
+        TRY(directory_make_all(parent, mode));
+        if (mkdir(path, mode) == 0)
+            return 0;
+    }
+    if (errno != EEXIST || stat(path, &st) < 0)
+        return fail_system("cannot create %s", path);
+    return S_ISDIR(st.st_mode) ? 0 : fail(ENOTDIR, "%s is not a directory", path);
+}
+
+int directory_sync(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (fd < 0 || fsync(fd) < 0)
+        return fail_system("cannot sync %s", path);
+    return 0;
+}
+
+static int remove_one(const char *path, const struct stat *st, int type, struct FTW *where)
+{
+    return remove(path) < 0 && errno != ENOENT ? -1 : 0;
+}
+
+int directory_remove_all(const char *path)
+{
+    if (nftw(path, remove_one, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 && errno != ENOENT)
+        return fail_system("cannot remove %s", path);
+    return 0;
+}

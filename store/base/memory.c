@@ -1,0 +1,82 @@
+#include "store/base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void wait_for_memory(int attempt)
+{
+    if (attempt == 100) {
+        fputs("berthfs: out of memory\n", stderr);
+        abort();
+    }
+    usleep(100 * 1000);
+}
+
+void *memory_new(size_t size)
+{
+    for (int attempt = 0;; attempt++) {
+        void *memory = calloc(1, size ? size : 1);
+        if (memory)
+            return memory;
+        wait_for_memory(attempt);
+    }
+}
+
+void *memory_resize(void *old, size_t size)
+{
+    for (int attempt = 0;; attempt++) {
+        void *memory = realloc(old, size ? size : 1);
+        if (memory)
+            return memory;
+        wait_for_memory(attempt);
+    }
+}
+
+void *memory_copy(const void *data, size_t size)
+{
+    void *copy = memory_resize(NULL, size);
+
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *string_copy(const char *text)
+{
+    return text ? memory_copy(text, strlen(text) + 1) : NULL;
+}
+
+char *string_format(const char *format, ...)
+{
+    for (int attempt = 0;; attempt++) {
+        char *text;
+        va_list args;
+
+        va_start(args, format);
+        int length = vasprintf(&text, format, args);
+        va_end(args);
+        if (length >= 0)
+            return text;
+        wait_for_memory(attempt);
+    }
+}
+
+/* The capacity is the next power of two, so it needs no field of its own. */
+void *array_grow(void *items, size_t count, size_t item_size)
+{
+    if (items && (count & (count - 1)))
+        return items;
+    return memory_resize(items, (count ? count * 2 : 1) * item_size);
+}
+
+void strings_add(struct strings *list, const char *text)
+{
+    ARRAY_PUSH(list->items, list->count, string_copy(text));
+}
+
+void strings_release(struct strings *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->items[i]);
+    free(list->items);
+    *list = (struct strings){0};
+}

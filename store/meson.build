@@ -1,0 +1,15 @@
+store_sources = []
+subdir('base')
+subdir('backend')
+subdir('rules')
+subdir('format')
+subdir('tree')
+subdir('volume')
+subdir('upkeep')
+
+store_needs = [threads, crypto, curl, expat, jansson, lz4]
+store = declare_dependency(
+  link_with: static_library('store', store_sources, include_directories: top,
+                            dependencies: store_needs),
+  include_directories: top,
+  dependencies: store_needs)
