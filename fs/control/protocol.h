@@ -1,0 +1,26 @@
+/* What a mount is asked over its control socket, and what it answers. Paths and other users' text
+ * are set with text_json_set. Times are in milliseconds.
+ *
+ * {"op": "commit", "message"?, "idempotency_key"?}
+ * {"op": "unmount", "message"?, "idempotency_key"?, "discard"?, "force"?, "reason"?}
+ *     Both send {"event": "progress", "sent", "total"} in bytes while they work, and answer with a
+ *     report, also with -E_CONFLICT:
+ *     {"result": "committed" | "merged" | "rescued" | "unchanged" | "repeated" | "discarded",
+ *      "volume", "branch", "version", "created", "updated", "deleted", "left_out", "expired",
+ *      "bytes_sent", "conflicts": [path], "displaced": [path], "lost": [path]}
+ *     An unmount answers once the cache is let go. With -EBUSY nothing has changed.
+ * {"op": "status"}
+ *     {"volume", "directory", "branch", "version", "read_only", "lock", "cache_dir", "pid",
+ *      "rules": [line], "created", "updated", "deleted", "left_out", "uncommitted_bytes",
+ *      "unsent_bytes", "bytes", "quota"}
+ * {"op": "diff"}
+ *     Sends {"event": "change", "change": "created" | "updated" | "deleted" | "left_out", "path",
+ *     "type": a word from entry_type_name} for each path, and answers as status does.
+ * {"op": "metrics"}
+ *     Never waits for the store.
+ *     {"volume", "directory", "branch", "version", "problems": [text], "uncommitted_bytes",
+ *      "unsent_bytes", "cache_bytes", "cache_limit", "last_commit_age", "commits",
+ *      "commit_failures", "cache_hits", "cache_misses", "store_requests", "store_errors",
+ *      "store_request_time", "bytes_sent", "bytes_received", "fuse_requests"}
+ *     The mount is healthy when it has no problems. */
+#pragma once

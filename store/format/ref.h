@@ -1,0 +1,63 @@
+/* A reference: what a blob must hash to, and where it lies. No index is needed to read one. */
+#pragma once
+
+#include "store/base/buf.h"
+
+enum {
+    HASH_SIZE = 32,
+    BLOB_MAX = 4 << 20,
+};
+
+/* File data and metadata go in separate packs, and are fetched differently. */
+enum blob_kind {
+    BLOB_DATA,
+    BLOB_METADATA,
+};
+
+enum codec {
+    CODEC_RAW,
+    CODEC_LZ4,
+};
+
+/* Chosen before the upload. Neither half is ever 0. */
+struct pack_id {
+    uint64_t lease;
+    uint64_t random;
+};
+
+/* Zeroed is the null reference; no blob is empty. */
+struct ref {
+    uint8_t hash[HASH_SIZE]; /* of the raw bytes */
+    struct pack_id pack;
+    uint32_t offset;
+    uint32_t stored_size;
+    uint32_t size;
+    enum codec codec;
+};
+
+static inline bool ref_is_null(const struct ref *ref)
+{
+    return ref->size == 0;
+}
+
+/* Whether two references name the same bytes, wherever they lie. */
+static inline bool ref_same(const struct ref *a, const struct ref *b)
+{
+    return a->size == b->size && memcmp(a->hash, b->hash, HASH_SIZE) == 0;
+}
+
+static inline bool pack_id_equal(struct pack_id a, struct pack_id b)
+{
+    return a.lease == b.lease && a.random == b.random;
+}
+
+void ref_encode(const struct ref *ref, struct buf *out); /* the null one too */
+void ref_decode(struct cursor *cursor, struct ref *ref);
+
+struct pack_key {
+    char text[48];
+};
+
+struct pack_key pack_key(struct pack_id pack);   /* "packs/<lease>/<random>" */
+struct pack_key pack_key_prefix(uint64_t lease); /* "packs/<lease>/" */
+bool pack_key_parse(const char *key, struct pack_id *pack);

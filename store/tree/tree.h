@@ -1,0 +1,28 @@
+/* A tree: the files of one version. Paths are of the form "a/b/c", and "" is the root. */
+#pragma once
+
+#include "store/format/entry.h"
+
+/* Zeroed is the tree before the first version, whose root has no attributes yet (mode 0). */
+struct tree {
+    struct entry root;
+    struct map links;
+};
+#define AUTO_TREE SCOPED(tree_release) struct tree
+
+void tree_release(struct tree *tree);
+void tree_copy(struct tree *to, const struct tree *from); /* replaces what `to` held */
+/* Replaces what tree held; the null reference gives the zeroed tree. */
+int tree_load(struct blobs *blobs, const struct ref *root, struct tree *tree);
+int tree_save(struct writer *writer, const struct tree *tree, struct ref *root);
+uint64_t tree_bytes(const struct tree *tree); /* of file data, each inode once */
+
+/* Finds a name in a directory, as it is stored there, or gives -ENOENT. */
+int directory_find(struct blobs *blobs, const struct map *directory, const char *name,
+                   struct entry *entry);
+/* Finds an inode in a link table, or gives -ENOENT. */
+int links_find(struct blobs *blobs, const struct map *links, uint64_t ino, struct entry *entry);
+/* Replaces a linked entry by the one in the link table; leaves any other as it is. */
+int tree_resolve(struct blobs *blobs, const struct tree *tree, struct entry *entry);
+/* Finds and resolves a path, following no symlink. -ENOENT or -ENOTDIR name the path. */
+int tree_find(struct blobs *blobs, const struct tree *tree, const char *path, struct entry *entry);

@@ -1,0 +1,82 @@
+/* A lease: the right to write packs, a lock on one branch, and a record in the head that keeps gc
+ * from what the holder reads and writes. Every swap of the head proves the lease's token.
+ *
+ * Acquire or take over; publish any number of times; release, alone or with the last publish.
+ * Freeing a lease that was not released leaves its record, as a crash would. -ESTALE from any call
+ * means that the record is gone or has another token: the lease is lost for good. */
+#pragma once
+
+#include "store/tree/editor.h"
+#include "store/volume/volume.h"
+
+enum lock_mode {
+    LOCK_EXCLUSIVE,
+    LOCK_SHARED,
+    LOCK_NONE,
+};
+
+const char *lock_mode_name(enum lock_mode mode);
+
+struct lease;
+
+struct lease_request {
+    /* Random. A holder that wants to come back after a crash records them before asking. Zero
+     * has them chosen. */
+    uint64_t id;
+    uint64_t token;
+    const char *branch; /* NULL for the default; one that does not exist starts at `at` */
+    const char *at;     /* a revision, only for a new branch; NULL is the default branch's tip */
+    enum lock_mode lock;
+    int64_t wait_ms;     /* for a lock that someone else holds */
+    struct slice accept; /* encoded rules: paths that others may put and rm despite the lock */
+    /* For put and rm: the paths to be changed. A lock that accepts them all is no obstacle. */
+    const struct strings *paths;
+    /* For a writer that lost its lease: takes no lock, reads from version `rescue_base` (-ENOENT
+     * if that is gone; 0 is always there), and publishes only to a new rescue branch. */
+    bool rescue;
+    uint64_t rescue_base;
+};
+
+/* -E_LOCKED names the holder; a quarantined base is -EPERM. */
+int lease_acquire(struct volume *volume, const struct lease_request *request, struct lease **out);
+/* Takes over after a crash. If the record has one of the two old tokens (the second is for a
+ * crash during an earlier takeover), one swap installs the new one with a fresh inode range, and
+ * no swap of the former holder can land after it. If someone else has the lock by now, the lease
+ * goes on without it. */
+int lease_take_over(struct volume *volume, uint64_t id, const uint64_t old_tokens[2],
+                    uint64_t new_token, struct lease **out);
+void lease_free(struct lease *lease);
+DEFINE_OWNED(lease);
+
+uint64_t lease_id(const struct lease *lease);
+struct volume *lease_volume(const struct lease *lease);
+/* The version that an acquired lease started from. */
+const struct version *lease_base(const struct lease *lease);
+/* Numbers for the holder alone. The lease keeps others back for its own merges. */
+struct inode_range lease_inodes(const struct lease *lease);
+
+/* Told from the renewing thread, after each renewal, with no lock held. */
+struct lease_watcher {
+    /* `accepted` is the branch's tip if, since the lease's latest version, it has moved only
+     * through paths that the lease accepts and through the lease's own merges of those; else
+     * NULL. The lease's record protects that tip, so it may serve as the next base. */
+    void (*renewed)(void *context, const struct version *accepted);
+    void *context;
+};
+
+/* Renews in the background, at most 10 s apart, until released, lost or freed. watcher may be
+ * NULL. Failures are logged and tried again. */
+void lease_keep_alive(struct lease *lease, const struct lease_watcher *watcher);
+/* Stops renewing, and waits until the watcher has returned. */
+void lease_stop_renewing(struct lease *lease);
+
+struct lease_state {
+    bool lost;
+    bool locked_out;    /* someone else holds the branch: the next commit is rescued */
+    int64_t renewed_ms; /* on the steady clock */
+};
+
+struct lease_state lease_state(struct lease *lease);
+
+/* Removes the record. next_ino is the first of lease_inodes not used, or 0 if unknown. */
+int lease_release(struct lease *lease, uint64_t next_ino);

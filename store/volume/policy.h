@@ -1,0 +1,20 @@
+/* A volume's policy, kept in its head. */
+#pragma once
+
+#include "store/tree/prune.h"
+
+/* Zeroed is no quota, no expiry and the default time to keep versions. */
+struct policy {
+    uint64_t quota; /* bytes of file data */
+    bool keep_set;
+    int64_t keep_ms; /* from when a version stopped being a tip */
+    struct expiry *expiries;
+    size_t expiry_count;
+};
+#define AUTO_POLICY SCOPED(policy_release) struct policy
+
+void policy_release(struct policy *policy);
+void policy_copy(struct policy *to, const struct policy *from); /* replaces what `to` held */
+int64_t policy_keep_ms(const struct policy *policy);
+/* Adds or replaces an expiry written as GLOB=TIME; GLOB=never removes it. */
+int policy_set_expiry(struct policy *policy, const char *text);

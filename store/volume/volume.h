@@ -1,0 +1,44 @@
+/* A volume in a store: opening it and reading its history. Any thread may call. */
+#pragma once
+
+#include "store/format/blobs.h"
+#include "store/volume/policy.h"
+#include "store/volume/version.h"
+
+#define DEFAULT_BRANCH "main"
+
+struct volume;
+
+struct volume_options {
+    int64_t timeout_ms;
+    const struct user_key *key;  /* NULL for none; a volume created with one is encrypted */
+    bool create;                 /* if the location is empty, and the store passes the probe */
+    const struct policy *policy; /* for a volume that this creates; may be NULL */
+};
+
+/* Reads the head. No volume is -ENOENT, and a refused or failed read is never taken for that. */
+int volume_open(const char *location, const struct volume_options *options, struct volume **out);
+/* The same on a backend, which it takes over whatever the result. */
+int volume_open_backend(struct backend *backend, const struct volume_options *options,
+                        struct volume **out);
+void volume_free(struct volume *volume);
+DEFINE_OWNED(volume);
+
+struct volume_id {
+    char text[33]; /* hex */
+};
+
+struct volume_id volume_id(const struct volume *volume);
+struct backend *volume_backend(const struct volume *volume);
+struct blobs *volume_blobs(const struct volume *volume);
+
+/* Reads the head again. The calls below answer from the latest head seen. */
+int volume_refresh(struct volume *volume);
+void volume_policy(struct volume *volume, struct policy *policy); /* replaces what policy held */
+/* Finds a version by number, snapshot or branch, replacing what version held. NULL is the default
+ * branch, which before its first commit gives version 0. A tip costs no request. */
+int volume_resolve(struct volume *volume, const char *revision, struct version *version);
+/* Returns 1 if gc has dropped a version, else 0. Reads the head again. */
+int volume_collected(struct volume *volume, uint64_t number);
+/* Finds the version committed with an idempotency key, or gives -ENOENT. */
+int volume_find_key(struct volume *volume, const char *key, struct version *version);
