@@ -1,0 +1,190 @@
+#include "tools/cli/output.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "tools/cli/progress.h"
+
+enum {
+    LABEL_WIDTH = 14
+};
+
+static const struct failure_kind {
+    int code;
+    int status;
+    const char *name;
+} failure_kinds[] = {
+    {E_USAGE, 2, "usage"},       {E_LOCKED, 3, "locked"},   {E_CONFLICT, 4, "conflict"},
+    {E_UNSTORED, 5, "unstored"}, {E_DAMAGED, 6, "damaged"}, {0, 1, "failed"},
+};
+
+static struct {
+    bool json;
+    json_t *object;
+    bool in_list;
+    bool has_items;
+    struct saved_error write_error;
+} state;
+
+void output_start(bool json)
+{
+    state.json = json;
+}
+
+bool output_is_json(void)
+{
+    return state.json;
+}
+
+const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
+int output_bytes(struct slice bytes)
+{
+    progress_clear();
+    if (!state.write_error.code && bytes.size && fwrite(bytes.data, bytes.size, 1, stdout) != 1)
+        error_save(&state.write_error, fail_system("cannot write to standard output"));
+    return error_restore(&state.write_error);
+}
+
+static PRINTF_LIKE(2, 0) void add_line(struct buf *line, const char *format, va_list args)
+{
+    AUTO_FREE char *text = NULL;
+
+    if (vasprintf(&text, format, args) < 0)
+        text = NULL;
+    text_add_printable(line, slice_of_string(text ? text : format));
+    buf_add(line, "\n", 1);
+}
+
+int output_line(const char *format, ...)
+{
+    AUTO_BUF line = {0};
+    va_list args;
+
+    if (state.json)
+        return 0;
+    va_start(args, format);
+    add_line(&line, format, args);
+    va_end(args);
+    return output_bytes(buf_slice(&line));
+}
+
+int output_labelled(const char *label, const char *format, ...)
+{
+    AUTO_BUF line = {0};
+    va_list args;
+
+    if (state.json)
+        return 0;
+    buf_printf(&line, "%s%-*s", label, MAX(LABEL_WIDTH - (int)strlen(label), 2), *label ? ":" : "");
+    va_start(args, format);
+    add_line(&line, format, args);
+    va_end(args);
+    return output_bytes(buf_slice(&line));
+}
+
+static void flush_output(void)
+{
+    if (fflush(stdout) != 0)
+        error_save(&state.write_error, fail_system("cannot write to standard output"));
+}
+
+void output_notice(const char *format, ...)
+{
+    AUTO_BUF line = {0};
+    va_list args;
+
+    va_start(args, format);
+    add_line(&line, format, args);
+    va_end(args);
+    progress_clear();
+    if (!state.json)
+        flush_output();
+    fprintf(stderr, "berthfs: %s", buf_string(&line));
+}
+
+json_t *output_object(void)
+{
+    if (!state.object)
+        state.object = json_object();
+    return state.object;
+}
+
+void output_set(const char *key, json_t *value)
+{
+    json_object_set_new(output_object(), key, value);
+}
+
+static int write_json(const char *before, const json_t *value, size_t flags)
+{
+    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | flags);
+
+    TRY(output_bytes(slice_of_string(before)));
+    return output_bytes(slice_of_string(text ? text : "null"));
+}
+
+void output_list(const char *key)
+{
+    AUTO_JSON *name = json_string(key);
+
+    if (!state.json)
+        return;
+    write_json(state.in_list ? "]," : "{", name, 0);
+    output_bytes(slice_of_string(":["));
+    state.in_list = true;
+    state.has_items = false;
+}
+
+int output_item(json_t *item)
+{
+    AUTO_JSON *owned = item;
+    const char *separator = state.has_items ? "," : "";
+
+    state.has_items = true;
+    return state.json ? write_json(separator, owned, 0) : 0;
+}
+
+static void end_document(void)
+{
+    const char *before = "{";
+
+    if (state.in_list)
+        before = json_object_size(output_object()) ? "]," : "]";
+    write_json(before, output_object(), JSON_EMBED);
+    output_bytes(slice_of_string("}\n"));
+}
+
+static const struct failure_kind *failure_kind_of(int r)
+{
+    const struct failure_kind *kind = failure_kinds;
+
+    while (kind->code && kind->code != -r)
+        kind++;
+    return kind;
+}
+
+int output_finish(int r)
+{
+    const struct failure_kind *kind = failure_kind_of(r);
+    struct saved_error failure = {0};
+
+    error_save(&failure, r);
+    progress_clear();
+    if (r < 0)
+        output_set("error", json_pack("{ss si so}", "code", kind->name, "status", kind->status,
+                                      "message", text_json(failure.message)));
+    if (state.json)
+        end_document();
+    flush_output();
+    json_decref(TAKE(state.object));
+    error_save(&failure, error_restore(&state.write_error));
+    /* A reader that has had enough, as `head` does, needs no message. */
+    if (failure.code && (failure.code != -EPIPE || state.write_error.code != -EPIPE))
+        output_notice("%s", failure.message);
+    if (r > 0)
+        return r;
+    return failure.code ? kind->status : 0;
+}

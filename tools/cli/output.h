@@ -1,0 +1,35 @@
+/* What a command reports. A command may describe its result both ways without asking which is
+ * wanted: lines for people are dropped under --json, and fields are dropped without it.
+ *
+ * Under --json, standard output gets exactly one object on one line, with a member "error" if the
+ * command failed. A failed write is remembered and fails the command at the end; loops that print
+ * much return it at once. For the main thread only. */
+#pragma once
+
+#include "store/base/text.h"
+
+void output_start(bool json);
+bool output_is_json(void);
+
+/* A line for people. Whatever could steer a terminal is escaped, tabs and newlines too. */
+int output_line(const char *format, ...) PRINTF_LIKE(1, 2);
+/* A line "Label:        text", aligned with others of its kind. */
+int output_labelled(const char *label, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Bytes as they are, whatever the mode. */
+int output_bytes(struct slice bytes);
+/* A line "berthfs: text" on standard error, whatever the mode. */
+void output_notice(const char *format, ...) PRINTF_LIKE(1, 2);
+/* "s", unless the count is 1. */
+const char *plural(uint64_t count);
+
+/* The object to be printed at the end, for json_object_set_new and text_json_set. */
+json_t *output_object(void);
+/* Sets a member of that object, and takes the value over. */
+void output_set(const char *key, json_t *value);
+/* Starts a member that is an array of any length, printed as it grows. It ends with the next. */
+void output_list(const char *key);
+/* Adds to that array, and takes the item over. */
+int output_item(json_t *item);
+
+/* Ends the output of a command that returned r, prints its error, and gives the exit status. */
+int output_finish(int r);

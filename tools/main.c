@@ -1,0 +1,79 @@
+/* The berthfs program: finds the command, runs it, and turns its result into an exit status. */
+#include <fcntl.h>
+#include <stdio.h>
+
+#include "tools/cli/help.h"
+#include "tools/cli/interrupt.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output.h"
+
+/* With a standard descriptor closed, the next file opened would take its number and its output. */
+static void occupy_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
+            _exit(1);
+}
+
+static bool asks_for_json(size_t count, char *const *words)
+{
+    for (size_t i = 0; i < count && strcmp(words[i], "--") != 0; i++)
+        if (!strcmp(words[i], "--json"))
+            return true;
+    return false;
+}
+
+static int show_help(const struct command *command)
+{
+    AUTO_BUF text = {0};
+
+    output_start(false);
+    if (command)
+        help_add_command(&text, command);
+    else
+        help_add_overview(&text);
+    return output_bytes(buf_slice(&text));
+}
+
+static int show_version(void)
+{
+    output_set("version", json_string(BERTHFS_VERSION));
+    return output_line("berthfs %s", BERTHFS_VERSION);
+}
+
+static int dispatch(size_t count, char *const *words, struct args *args)
+{
+    const struct command *command;
+
+    output_start(asks_for_json(count, words));
+    if (!count)
+        return fail(E_USAGE, "no command was given");
+    if (!strcmp(words[0], "--help") || !strcmp(words[0], "-h"))
+        return show_help(NULL);
+    if (!strcmp(words[0], "--version") || !strcmp(words[0], "-V"))
+        return show_version();
+    if (words[0][0] == '-')
+        return fail(E_USAGE, "the command comes first, then %s", words[0]);
+    TRY(command_find(words[0], &command));
+    TRY(args_parse(args, command, count - 1, words + 1));
+    if (args_flag(args, &option_help))
+        return show_help(command);
+    output_start(args_flag(args, &option_json));
+    return command->run(args);
+}
+
+int main(int argc, char **argv)
+{
+    AUTO_ARGS args = {0};
+
+    occupy_standard_descriptors();
+    interrupt_catch();
+    int r = dispatch(MAX(argc, 1) - 1, argv + 1, &args);
+    int status = output_finish(r);
+    if (r == -E_USAGE && !output_is_json())
+        fprintf(stderr, "See 'berthfs help%s%s'.\n", args.command ? " " : "",
+                args.command ? args.command->name : "");
+    if (r == -EINTR)
+        interrupt_pass_on();
+    return status;
+}
