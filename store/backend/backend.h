@@ -11,6 +11,10 @@
 
 #include "store/base/buf.h"
 
+enum {
+    BACKEND_BODY_MAX = 1 << 30 /* a get of more bytes is -EFBIG */
+};
+
 /* Names one state of an object, for compare-and-swap. */
 struct etag {
     char text[128];
@@ -68,6 +72,11 @@ struct backend_stats {
     atomic_uint_fast64_t bytes_sent; /* counted as they go, for showing progress */
     atomic_uint_fast64_t bytes_received;
 };
+
+/* For implementations: counts one request, begun at `started`, that gave r. An absent object and
+ * a condition that did not hold are answers, not errors. */
+int64_t backend_stats_start(void);
+void backend_stats_count(struct backend_stats *stats, int64_t started, int r);
 
 /* An implementation embeds this first. Tests inject faults by wrapping one backend in another. */
 struct backend {

@@ -1,0 +1,1 @@
+store_sources += files('backend.c', 'directory.c', 'directory_put.c')

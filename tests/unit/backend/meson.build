@@ -1,0 +1,3 @@
+test_backends = declare_dependency(
+  link_with: static_library('test-backends', 'faulty.c', 'ram.c', dependencies: store),
+  dependencies: store)

@@ -1,0 +1,78 @@
+#include "store/backend/backend.h"
+
+#include <ctype.h>
+#include <strings.h>
+#include <time.h>
+
+#include "store/backend/directory.h"
+#include "store/base/text.h"
+
+int64_t backend_stats_start(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+void backend_stats_count(struct backend_stats *stats, int64_t started, int r)
+{
+    stats->requests++;
+    stats->errors += r < 0 && r != -ENOENT && r != -EEXIST;
+    stats->request_us += backend_stats_start() - started;
+}
+
+static int open_file_url(const char *rest, int64_t timeout_ms, struct backend **out)
+{
+    AUTO_BUF path = {0};
+
+    if (!strncasecmp(rest, "localhost/", strlen("localhost/")))
+        rest += strlen("localhost");
+    if (*rest != '/')
+        return fail(E_USAGE, "a file URL needs an absolute path, as in file:///srv/volume");
+    while (*rest) {
+        uint8_t byte;
+        bool escaped =
+            *rest == '%' && text_parse_hex(slice_of(rest + 1, strnlen(rest + 1, 2)), &byte, 1);
+        if (escaped && !byte)
+            return fail(E_USAGE, "a path cannot hold %%00");
+        buf_add(&path, escaped ? (const void *)&byte : rest, 1);
+        rest += escaped ? 3 : 1;
+    }
+    return directory_backend_open(buf_string(&path), timeout_ms, out);
+}
+
+static const struct scheme {
+    const char *name;
+    int (*open)(const char *rest, int64_t timeout_ms, struct backend **out);
+} schemes[] = {
+    {"file", open_file_url},
+};
+
+int backend_open(const char *location, int64_t timeout_ms, struct backend **out)
+{
+    int length = 0;
+
+    if (!*location)
+        return fail(E_USAGE, "the volume's location is empty");
+    while (isalnum((unsigned char)location[length]) || location[length] == '+')
+        length++;
+    const char *colon = location + length;
+    bool is_url = length && !strncmp(colon, "://", 3);
+
+    for (size_t i = 0; *colon == ':' && i < COUNT_OF(schemes); i++) {
+        const char *name = schemes[i].name;
+        if (strlen(name) != (size_t)length || strncasecmp(location, name, length) != 0)
+            continue;
+        if (!is_url)
+            return fail(E_USAGE, "write %s://..., or ./%s:... for a directory of that name", name,
+                        name);
+        return schemes[i].open(colon + 3, timeout_ms, out);
+    }
+    if (is_url)
+        return fail(E_USAGE,
+                    "%.*s:// is not a kind of store: use a directory, file://, s3://bucket/prefix "
+                    "or blob://namespace/key",
+                    length, location);
+    return directory_backend_open(location, timeout_ms, out);
+}
