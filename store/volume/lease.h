@@ -35,6 +35,14 @@ struct lease_request {
      * if that is gone; 0 is always there), and publishes only to a new rescue branch. */
     bool rescue;
     uint64_t rescue_base;
+    /* For upkeep: a lapsed lock is an obstacle too, so a crashed writer's work is not displaced. */
+    bool spare_lapsed;
+    /* Only publishes the same files at new locations, which no lock forbids. */
+    bool compaction;
+    /* For restore: the branch's tip may be quarantined. */
+    bool over_quarantine;
+    /* Has no branch, base, lock or inode numbers: only the right to write packs. */
+    bool bare;
 };
 
 /* -E_LOCKED names the holder; a quarantined base is -EPERM. */
@@ -50,7 +58,8 @@ DEFINE_OWNED(lease);
 
 uint64_t lease_id(const struct lease *lease);
 struct volume *lease_volume(const struct lease *lease);
-/* The version that an acquired lease started from. */
+const char *lease_branch(const struct lease *lease); /* the one that it was acquired for */
+/* The version that an acquired lease started from. After a fork, its `branch` is another. */
 const struct version *lease_base(const struct lease *lease);
 /* Numbers for the holder alone. The lease keeps others back for its own merges. */
 struct inode_range lease_inodes(const struct lease *lease);
@@ -59,7 +68,8 @@ struct inode_range lease_inodes(const struct lease *lease);
 struct lease_watcher {
     /* `accepted` is the branch's tip if, since the lease's latest version, it has moved only
      * through paths that the lease accepts and through the lease's own merges of those; else
-     * NULL. The lease's record protects that tip, so it may serve as the next base. */
+     * NULL. The lease's record protects that tip, so it may serve as the next base. A report
+     * can cross with a publish: ignore one whose number is not above that of the present base. */
     void (*renewed)(void *context, const struct version *accepted);
     void *context;
 };

@@ -6,6 +6,7 @@
 enum on_conflict {
     ON_CONFLICT_BRANCH,
     ON_CONFLICT_MERGE,
+    ON_CONFLICT_FAIL, /* store nothing: -EAGAIN if the tip has moved, -E_LOCKED, or -EPERM */
 };
 
 struct proposal {
@@ -20,10 +21,19 @@ struct proposal {
     const char *idempotency_key;
     struct slice rules;
     bool within_rules;
+    /* Other versions that the tree draws on, or 0. One that gc has dropped is -ENOENT. */
+    uint64_t restored;
+    uint64_t second_parent;
     enum on_conflict on_conflict;
     bool rescue;       /* go to a rescue branch whatever the tip is */
     bool release;      /* in the same swap */
     uint64_t next_ino; /* for that release */
+};
+
+enum {
+    MESSAGE_MAX = 4096,
+    IDEMPOTENCY_KEY_MAX = 256,
+    RULES_MAX = 256 << 10, /* encoded */
 };
 
 /* Checks the limits on a message and a key, either of which may be NULL: -E_USAGE. */

@@ -17,8 +17,21 @@ struct version {
     char *idempotency_key; /* may be NULL */
     struct buf rules;      /* in force, as rules_encode gives them */
     bool within_rules;     /* it is known to hold nothing that those rules leave out */
+    bool accepted;         /* it went past a lock that accepts its paths */
+    bool rescued;          /* it could not go to the branch that it was meant for */
+    bool merged;           /* the next version merges it into its branch, in the same commit */
+    uint64_t restored;     /* the version whose tree it brings back, or 0 */
+    /* Only these change once it is stored. */
+    bool quarantined;
+    bool dropped;       /* by gc: this is only its trace (see catalog.h) */
+    int64_t retired_ms; /* when it last stopped being a branch's tip; 0 if it never has */
 };
 #define AUTO_VERSION SCOPED(version_release) struct version
 
 void version_release(struct version *version);
 void version_copy(struct version *to, const struct version *from); /* replaces what `to` held */
+void version_encode(const struct version *version, struct buf *out);
+int version_decode(struct slice bytes, struct version *version); /* replaces what version held */
+
+/* A result other than 0 stops the visit and is returned. */
+typedef int (*version_fn)(void *context, const struct version *version);

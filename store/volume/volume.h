@@ -16,7 +16,9 @@ struct volume_options {
     const struct policy *policy; /* for a volume that this creates; may be NULL */
 };
 
-/* Reads the head. No volume is -ENOENT, and a refused or failed read is never taken for that. */
+/* Reads the head. No volume is -ENOENT, and a refused or failed read is never taken for that. A
+ * location that holds something else is -ENOTEMPTY. From this and every later call, a volume that
+ * was destroyed or replaced by another is -EIDRM. */
 int volume_open(const char *location, const struct volume_options *options, struct volume **out);
 /* The same on a backend, which it takes over whatever the result. */
 int volume_open_backend(struct backend *backend, const struct volume_options *options,
@@ -31,6 +33,7 @@ struct volume_id {
 struct volume_id volume_id(const struct volume *volume);
 struct backend *volume_backend(const struct volume *volume);
 struct blobs *volume_blobs(const struct volume *volume);
+const struct keys *volume_keys(const struct volume *volume); /* NULL if it is not encrypted */
 
 /* Reads the head again. The calls below answer from the latest head seen. */
 int volume_refresh(struct volume *volume);

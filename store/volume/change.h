@@ -1,0 +1,34 @@
+/* Reading the head, and changing it by compare-and-swap. Any thread may call. */
+#pragma once
+
+#include "store/volume/head.h"
+
+/* Replaces what head held with the latest head seen. Makes no request. */
+void volume_head(struct volume *volume, struct head *head);
+int64_t volume_now(struct volume *volume); /* by the store's clock */
+
+/* Runs a reader of the catalog on the latest head seen. Nothing protects the pages of an older
+ * catalog from gc, so after -E_DAMAGED it runs again if the store has a newer one. */
+int volume_read(struct volume *volume, int (*read)(void *context, const struct head *head),
+                void *context);
+
+struct attempt {
+    struct head head; /* to be edited in place */
+    int64_t now_ms;
+    /* An earlier attempt was sent, and can no longer land. If it did land, `head` descends from
+     * it: the step must recognise its own work, or be harmless to repeat. */
+    bool repeated;
+};
+
+enum {
+    STEP_SWAP = 0,
+    STEP_DONE = 1, /* the head is as it should be already */
+};
+
+typedef int (*step_fn)(void *context, struct attempt *attempt);
+
+/* Runs the step and swaps its result in, again from the new head whenever another swap came first.
+ * A step's failure or STEP_DONE counts only on a head that was read during this call. On success
+ * `result` (may be NULL) gets the head just written or found right. After a failure of the store
+ * the swap may have landed, or may yet. */
+int volume_change(struct volume *volume, step_fn step, void *context, struct head *result);

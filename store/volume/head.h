@@ -1,0 +1,89 @@
+/* The head: the one object of a volume that changes. This is its content and its stored form;
+ * change.h reads and swaps it. */
+#pragma once
+
+#include "store/format/map.h"
+#include "store/volume/lease.h"
+
+#define HEAD_KEY "head"
+
+enum {
+    VOLUME_ID_SIZE = 16,
+    HEAD_SIZE_MAX = 32 << 20,
+    /* Work is never refused a rescue branch, or the lease for one, because of these two. */
+    BRANCHES_MAX = 1000,
+    LEASES_MAX = 1000,
+    LOCK_LAPSE_MS = 30000,
+};
+
+struct tip {
+    char *branch;
+    struct version version; /* as in the catalog; never version 0 */
+};
+
+/* Times are by the store's clock. */
+struct lease_record {
+    uint64_t id;
+    uint64_t token;
+    char *holder; /* "user@host (pid 12)" */
+    int64_t acquired_ms;
+    int64_t renewed_ms;
+    char *branch; /* NULL in a bare lease */
+    enum lock_mode lock;
+    struct buf accept;
+    char *overtaken_by;  /* who took the lock when it had lapsed: it is fenced for good */
+    char *rescue_branch; /* which takes its commits from now on */
+    uint64_t base;       /* the version that it started from */
+    uint64_t latest;     /* its last cut, or else the base */
+    /* The version that the branch reached from `latest` through nothing but compaction, accepted
+     * changes and this lease's merges of those. Whoever moves the tip that way moves this too. */
+    uint64_t followed;
+    uint64_t first_accepted; /* the first and last of such changes and merges, or 0 */
+    uint64_t last_accepted;
+    struct inode_range inodes;
+    uint64_t merge_inodes_used; /* of those at the end of the range that are kept for merges */
+};
+
+/* Whether a record keeps gc from a version. It also keeps every pack under its id. */
+bool lease_record_protects(const struct lease_record *record, const struct version *version);
+bool lease_record_lapsed(const struct lease_record *record, int64_t now_ms);
+
+/* Zeroed holds nothing. */
+struct head {
+    uint8_t id[VOLUME_ID_SIZE];
+    struct buf wrapped_key; /* empty if the volume is not encrypted */
+    bool destroyed;         /* a tombstone, which keeps only the id */
+    uint64_t counter;       /* one more at each swap */
+    uint64_t nonce;
+    int64_t created_ms;
+    uint64_t last_version; /* the highest number given out */
+    uint64_t next_ino;     /* the first that no lease was given */
+    struct map catalog;
+    struct policy policy;
+    struct tip *tips; /* in order of name */
+    size_t tip_count;
+    struct lease_record *leases;
+    size_t lease_count;
+};
+#define AUTO_HEAD SCOPED(head_release) struct head
+
+void head_release(struct head *head);
+void head_copy(struct head *to, const struct head *from); /* replaces what `to` held */
+
+/* Pointers into a head last until a tip or lease is next added or removed. NULL if none. */
+struct version *head_tip(const struct head *head, const char *branch);
+struct version *head_tip_numbered(const struct head *head, uint64_t number);
+void head_set_tip(struct head *head, const char *branch, const struct version *version);
+void head_remove_tip(struct head *head, const char *branch);
+
+struct lease_record *head_lease(const struct head *head, uint64_t id);
+struct lease_record *head_add_lease(struct head *head, uint64_t id); /* otherwise zeroed */
+void head_remove_lease(struct head *head, uint64_t id);
+
+/* Replaces out with the stored form, as in the head object and its copies in packs. */
+void head_encode(const struct head *head, const struct keys *keys, struct buf *out);
+/* Gives the keys of a stored head: NULL for a plain volume or a tombstone. A key that is missing,
+ * wrong or not wanted is -EKEYREJECTED. */
+int head_unlock(struct slice stored, const struct user_key *key, struct keys **keys);
+/* Replaces what head held. -E_DAMAGED if altered or malformed, -ENOTSUP if of a newer format. */
+int head_decode(struct slice stored, const struct keys *keys, struct head *head);
