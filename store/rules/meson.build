@@ -1,0 +1,1 @@
+store_sources += files('glob.c', 'ignore.c', 'pattern.c', 'rules.c', 'scope.c', 'trie.c')

@@ -1,0 +1,1 @@
+unit_tests += {'rules': [files('test_rules.c'), store]}

@@ -1,0 +1,318 @@
+/* A scope is the set of trie nodes that a directory's path has reached, less those that can no
+ * longer change a verdict. Matching takes no lock; only making a new scope does. */
+#include "store/rules/scope.h"
+
+#include <stdatomic.h>
+
+#include "store/base/log.h"
+#include "store/rules/trie.h"
+
+enum {
+    BUCKETS = 1024,
+    MEMORY_MAX = 16 << 20,
+    DRAFT_ON_STACK = 32,
+};
+
+struct scope {
+    struct scopes *owner;
+    struct scope *same_bucket;
+    bool included; /* every name below, so no node of the includes is left */
+    size_t count;
+    const struct trie *nodes[]; /* by list, then address */
+};
+
+struct scopes {
+    struct trie **tries;
+    size_t trie_count;
+    const struct scope *root;
+    const struct scope *nothing;
+    const struct scope *overflow; /* stands in for new scopes past MEMORY_MAX */
+
+    pthread_mutex_t mutex; /* guards what follows; buckets may be read without it */
+    size_t memory;
+    bool overflowed;
+    _Atomic(struct scope *) buckets[BUCKETS];
+};
+
+/* A scope being worked out. */
+struct draft {
+    bool included;
+    size_t count;
+    size_t capacity;
+    const struct trie **nodes;
+    const struct trie *on_stack[DRAFT_ON_STACK];
+};
+
+static size_t size_of_nodes(size_t count)
+{
+    return count * sizeof(const struct trie *);
+}
+
+static void draft_init(struct draft *draft, bool included)
+{
+    draft->included = included;
+    draft->count = 0;
+    draft->capacity = DRAFT_ON_STACK;
+    draft->nodes = draft->on_stack;
+}
+
+static void draft_release(struct draft *draft)
+{
+    if (draft->nodes != draft->on_stack)
+        free(draft->nodes);
+}
+
+static void draft_add(struct draft *draft, const struct trie *node)
+{
+    for (; node; node = node->deep) {
+        if (!node->children.count)
+            continue;
+        if (draft->count == draft->capacity) {
+            const struct trie **more = memory_new(size_of_nodes(draft->capacity * 2));
+
+            memcpy(more, draft->nodes, size_of_nodes(draft->count));
+            draft_release(draft);
+            draft->nodes = more;
+            draft->capacity *= 2;
+        }
+        draft->nodes[draft->count++] = node;
+    }
+}
+
+static int compare_nodes(const void *left, const void *right)
+{
+    const struct trie *a = *(const struct trie *const *)left;
+    const struct trie *b = *(const struct trie *const *)right;
+
+    if (a->list != b->list)
+        return a->list < b->list ? -1 : 1;
+    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
+}
+
+/* What the nodes of one list can still say about the names in a directory. */
+enum outlook {
+    MATCHES_NONE,
+    MATCHES_SOME,
+    MATCHES_ALL,
+};
+
+static enum outlook outlook_of(const struct trie *const *nodes, size_t count)
+{
+    uint32_t match = 0, negation = 0, any = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        match = MAX(match, nodes[i]->last_match_below);
+        negation = MAX(negation, nodes[i]->last_negation_below);
+        if (nodes[i]->any)
+            any = MAX(any, nodes[i]->any->file_rank);
+    }
+    if (any > negation)
+        return MATCHES_ALL;
+    return match ? MATCHES_SOME : MATCHES_NONE;
+}
+
+static size_t end_of_list(const struct trie *const *nodes, size_t count, size_t first)
+{
+    size_t end = first;
+
+    while (end < count && nodes[end]->list == nodes[first]->list)
+        end++;
+    return end;
+}
+
+/* Orders the nodes, and drops repeats and lists whose answer is known. */
+static void draft_settle(struct draft *draft)
+{
+    const struct trie **nodes = draft->nodes;
+    bool may_include = false, all_excluded = false;
+    size_t kept = 0;
+
+    qsort(nodes, draft->count, size_of_nodes(1), compare_nodes);
+    for (size_t first = 0, end; first < draft->count; first = end) {
+        end = end_of_list(nodes, draft->count, first);
+        enum outlook outlook = outlook_of(nodes + first, end - first);
+        bool includes = nodes[first]->list == LIST_INCLUDE;
+
+        may_include |= includes;
+        draft->included |= includes && outlook == MATCHES_ALL;
+        all_excluded |= !includes && outlook == MATCHES_ALL;
+        if (outlook != MATCHES_SOME || (includes && draft->included))
+            continue;
+        for (size_t i = first; i < end; i++)
+            if (!kept || nodes[kept - 1] != nodes[i])
+                nodes[kept++] = nodes[i];
+    }
+    draft->included &= !all_excluded;
+    draft->count = all_excluded || !(draft->included || may_include) ? 0 : kept;
+}
+
+static const struct scope *find_scope(const struct scope *scope, const struct draft *draft)
+{
+    while (scope && (scope->included != draft->included || scope->count != draft->count ||
+                     memcmp(scope->nodes, draft->nodes, size_of_nodes(draft->count)) != 0))
+        scope = scope->same_bucket;
+    return scope;
+}
+
+static const struct scope *intern(struct scopes *scopes, struct draft *draft)
+{
+    draft_settle(draft);
+    struct slice nodes = slice_of(draft->nodes, size_of_nodes(draft->count));
+    _Atomic(struct scope *) *bucket = &scopes->buckets[trie_hash(nodes) % BUCKETS];
+    const struct scope *found = find_scope(*bucket, draft);
+    if (found)
+        return found;
+
+    HOLD(&scopes->mutex);
+    found = find_scope(*bucket, draft);
+    if (found)
+        return found;
+    if (scopes->memory > MEMORY_MAX) {
+        if (!scopes->overflowed)
+            log_error("the rules tell too many directories apart; in further ones, only excludes "
+                      "that apply at every depth are followed, and the rest is stored");
+        scopes->overflowed = true;
+        return scopes->overflow;
+    }
+    struct scope *scope = memory_new(sizeof(*scope) + nodes.size);
+    *scope = (struct scope){scopes, *bucket, draft->included, draft->count};
+    memcpy(scope->nodes, nodes.data, nodes.size);
+    scopes->memory += sizeof(*scope) + nodes.size;
+    *bucket = scope;
+    return scope;
+}
+
+struct scopes *scopes_new(const struct strings *lists, size_t count)
+{
+    struct scopes *scopes = memory_new(sizeof(*scopes));
+    SCOPED(draft_release) struct draft root;
+    SCOPED(draft_release) struct draft nothing;
+    SCOPED(draft_release) struct draft overflow;
+
+    draft_init(&root, lists[LIST_INCLUDE].count == 0);
+    draft_init(&nothing, false);
+    draft_init(&overflow, true);
+    pthread_mutex_init(&scopes->mutex, NULL);
+    for (unsigned i = 0; i < count; i++) {
+        struct trie *trie =
+            trie_new(i, &lists[i], i < LIST_FIRST_IGNORE ? DIALECT_GLOB : DIALECT_IGNORE);
+
+        ARRAY_PUSH(scopes->tries, scopes->trie_count, trie);
+        draft_add(&root, trie);
+        if (!trie->last_negation_below)
+            draft_add(&overflow, trie->deep);
+    }
+    scopes->nothing = intern(scopes, &nothing);
+    scopes->overflow = intern(scopes, &overflow);
+    scopes->root = intern(scopes, &root);
+    return scopes;
+}
+
+void scopes_free(struct scopes *scopes)
+{
+    if (!scopes)
+        return;
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (struct scope *scope = scopes->buckets[i], *next; scope; scope = next) {
+            next = scope->same_bucket;
+            free(scope);
+        }
+    }
+    for (size_t i = 0; i < scopes->trie_count; i++)
+        trie_free(scopes->tries[i]);
+    pthread_mutex_destroy(&scopes->mutex);
+    free(scopes->tries);
+    free(scopes);
+}
+
+const struct scope *scopes_root(const struct scopes *scopes)
+{
+    return scopes->root;
+}
+
+/* `below` is NULL for a file. */
+static uint32_t enter(const struct trie *child, struct draft *below)
+{
+    if (!child)
+        return 0;
+    if (!below)
+        return child->file_rank;
+    draft_add(below, child);
+    return child->directory_rank;
+}
+
+/* Gives the highest rank that ends at this name, and adds the nodes that go on to `below`. */
+static uint32_t advance(const struct trie *node, const char *name, struct draft *below)
+{
+    struct slice bytes = slice_of_string(name);
+    uint32_t best = enter(trie_find_literal(node, name), below);
+
+    for (size_t i = 0; i < node->wild_count; i++) {
+        if (step_matches(&node->wild[i]->step, bytes)) {
+            uint32_t rank = enter(node->wild[i], below);
+            best = MAX(best, rank);
+        }
+    }
+    if (below && node->step.kind == STEP_DEEP)
+        draft_add(below, node);
+    return best;
+}
+
+/* VERDICT_LEADS here says only that the name is neither excluded nor included. */
+static enum verdict judge_name(const struct scope *scope, const char *name, struct draft *below)
+{
+    bool included = scope->included;
+
+    for (size_t at = 0; at < scope->count;) {
+        unsigned list = scope->nodes[at]->list;
+        uint32_t best = 0;
+
+        for (; at < scope->count && scope->nodes[at]->list == list; at++) {
+            uint32_t rank = advance(scope->nodes[at], name, below);
+            best = MAX(best, rank);
+        }
+        if (rank_matches(best) && list != LIST_INCLUDE)
+            return VERDICT_OUT;
+        included |= rank_matches(best);
+    }
+    return included ? VERDICT_IN : VERDICT_LEADS;
+}
+
+static enum verdict step_into(const struct scope *scope, const char *name,
+                              const struct scope **below)
+{
+    SCOPED(draft_release) struct draft draft;
+
+    draft_init(&draft, false);
+    enum verdict verdict = judge_name(scope, name, &draft);
+    draft.included = verdict == VERDICT_IN;
+    *below = verdict == VERDICT_OUT ? scope->owner->nothing : intern(scope->owner, &draft);
+    return verdict == VERDICT_LEADS && scope_all_out(*below) ? VERDICT_OUT : verdict;
+}
+
+enum verdict scope_step(const struct scope *scope, const char *name, bool is_directory,
+                        const struct scope **below)
+{
+    const struct scope *inside = scope;
+    enum verdict verdict;
+
+    if (!scope->count)
+        verdict = scope->included ? VERDICT_IN : VERDICT_OUT;
+    else if (is_directory)
+        verdict = step_into(scope, name, &inside);
+    else
+        verdict = judge_name(scope, name, NULL) == VERDICT_IN ? VERDICT_IN : VERDICT_OUT;
+    if (below)
+        *below = is_directory ? inside : scope->owner->nothing;
+    return verdict;
+}
+
+bool scope_all_in(const struct scope *scope)
+{
+    return !scope->count && scope->included;
+}
+
+bool scope_all_out(const struct scope *scope)
+{
+    return !scope->count && !scope->included;
+}

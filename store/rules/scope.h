@@ -1,0 +1,17 @@
+/* The scopes of one set of rules, made as directories are met and shared from then on. */
+#pragma once
+
+#include "store/rules/rules.h"
+
+enum {
+    LIST_INCLUDE,
+    LIST_EXCLUDE,
+    LIST_FIRST_IGNORE,
+};
+
+struct scopes;
+
+/* `lists` is indexed as above. */
+struct scopes *scopes_new(const struct strings *lists, size_t count);
+void scopes_free(struct scopes *scopes);
+const struct scope *scopes_root(const struct scopes *scopes);

@@ -1,0 +1,94 @@
+#include "store/rules/trie.h"
+
+uint64_t trie_hash(struct slice bytes)
+{
+    uint64_t hash = 0xcbf29ce484222325ULL; /* FNV-1a */
+
+    for (size_t i = 0; i < bytes.size; i++)
+        hash = (hash ^ bytes.data[i]) * 0x100000001b3ULL;
+    return hash ? hash : 1;
+}
+
+static struct trie *find_child(const struct trie *trie, enum step_kind kind, const char *text)
+{
+    struct table_slot *slot = table_find(&trie->children, trie_hash(slice_of_string(text)));
+    struct trie *child = slot ? slot->pointer : NULL;
+
+    while (child && (child->step.kind != kind || strcmp(child->step.text, text) != 0))
+        child = child->same_hash;
+    return child;
+}
+
+const struct trie *trie_find_literal(const struct trie *trie, const char *name)
+{
+    return find_child(trie, STEP_LITERAL, name);
+}
+
+/* Takes the step if it makes a new child. */
+static struct trie *descend(struct trie *trie, struct step *step)
+{
+    struct trie *child =
+        step->kind == STEP_DEEP ? trie->deep : find_child(trie, step->kind, step->text);
+
+    if (child)
+        return child;
+    child = memory_new(sizeof(*child));
+    *child = (struct trie){.list = trie->list, .step = *step};
+    *step = (struct step){0};
+    if (child->step.kind == STEP_DEEP) {
+        trie->deep = child;
+        return child;
+    }
+    uint64_t hash = trie_hash(slice_of_string(child->step.text));
+    struct table_slot *slot = table_add(&trie->children, hash);
+    child->same_hash = slot->pointer;
+    slot->pointer = child;
+    if (child->step.kind == STEP_WILD)
+        ARRAY_PUSH(trie->wild, trie->wild_count, child);
+    if (step_matches_any_name(&child->step))
+        trie->any = child;
+    return child;
+}
+
+static void add_pattern(struct trie *trie, struct pattern *pattern, uint32_t rank)
+{
+    for (size_t i = 0; i < pattern->count; i++) {
+        if (pattern->negated)
+            trie->last_negation_below = rank;
+        else
+            trie->last_match_below = rank;
+        trie = descend(trie, &pattern->steps[i]);
+    }
+    trie->directory_rank = rank;
+    if (!pattern->directories_only)
+        trie->file_rank = rank;
+}
+
+struct trie *trie_new(unsigned list, const struct strings *patterns, enum dialect dialect)
+{
+    struct trie *trie = memory_new(sizeof(*trie));
+
+    trie->list = list;
+    for (size_t i = 0; i < patterns->count; i++) {
+        SCOPED(pattern_release) struct pattern pattern = {0};
+
+        if (pattern_parse(patterns->items[i], dialect, &pattern))
+            add_pattern(trie, &pattern, 2 * (i + 1) + pattern.negated);
+    }
+    return trie;
+}
+
+void trie_free(struct trie *trie)
+{
+    if (!trie)
+        return;
+    for (size_t i = 0; i < trie->children.capacity; i++)
+        if (trie->children.slots[i].key)
+            trie_free(trie->children.slots[i].pointer);
+    trie_free(trie->same_hash);
+    trie_free(trie->deep);
+    table_release(&trie->children);
+    step_release(&trie->step);
+    free(trie->wild);
+    free(trie);
+}

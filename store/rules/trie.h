@@ -1,0 +1,38 @@
+/* Patterns merged by their common beginnings. A node stands for every pattern that has got that
+ * far, so a thousand unanchored patterns are one node, and literal names are looked up, not tried.
+ *
+ * Each list of patterns (the includes, the excludes, each ignore file) has a trie of its own. */
+#pragma once
+
+#include "store/base/table.h"
+#include "store/rules/pattern.h"
+
+/* Of the patterns of one list that match, the highest rank decides. 0 is no match, an even rank a
+ * match and an odd one a negated match. */
+static inline bool rank_matches(uint32_t rank)
+{
+    return rank && rank % 2 == 0;
+}
+
+struct trie {
+    unsigned list;
+    struct step step; /* that leads here */
+    uint32_t file_rank;
+    uint32_t directory_rank;
+    uint32_t last_match_below; /* the highest even rank further down */
+    uint32_t last_negation_below;
+
+    struct table children; /* by the hash of their text; all but `deep` */
+    struct trie *same_hash;
+    struct trie **wild; /* those children that need step_matches */
+    size_t wild_count;
+    const struct trie *any; /* the child that matches every name */
+    struct trie *deep;
+};
+
+struct trie *trie_new(unsigned list, const struct strings *patterns, enum dialect dialect);
+void trie_free(struct trie *trie);
+const struct trie *trie_find_literal(const struct trie *trie, const char *name);
+
+/* Never 0. */
+uint64_t trie_hash(struct slice bytes);
