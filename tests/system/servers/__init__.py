@@ -1,0 +1,1 @@
+"""Servers that tests start on loopback: MinIO, a fault proxy, a relay and stand-ins."""
