@@ -2,6 +2,7 @@
  * except where it says so. */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "store/base/memory.h"
@@ -12,6 +13,9 @@ int mountpoint_resolve(const char *path, char **out);
 struct mountpoint {
     dev_t device;
     uid_t owner;
+    gid_t group;
+    bool read_only;
+    unsigned places; /* where the device is mounted; more than 1 with bind mounts */
 };
 
 /* Returns 1 if the topmost mount on a directory is a berthfs one, else 0. found may be NULL. */
@@ -28,11 +32,18 @@ enum unmount_mode {
 /* Unmounts as root or through fusermount3, running no umount helper. The kernel may send the
  * daemon requests meanwhile. */
 int mountpoint_unmount(const char *directory, enum unmount_mode mode);
+/* Asks the daemon of a berthfs mount for a sign of life, past whatever the kernel has cached.
+ * -ENOTCONN if it is gone, -ETIMEDOUT if it does not answer, -ENOENT if there is no mount. */
+int mountpoint_probe(const char *directory, int timeout_ms);
 /* Detaches a berthfs mount whose daemon is gone, and returns 1; 0 if there is no mount. -EBUSY if
  * its daemon lives. */
 int mountpoint_clear_dead(const char *directory);
-/* Has the kernel write a living mount's dirty pages to its daemon, those of shared mappings too,
- * and returns when the daemon has answered them all. For the daemon itself to call, from a thread
- * that serves no requests; it does not keep a killed daemon from dying. Does nothing if the device
+/* Has the kernel write a living mount's dirty pages to its daemon, those of shared mappings too.
+ * syncfs only starts those writes, so the answers are awaited file by file: `files` (may be NULL)
+ * holds a path of the form "a/b" for each file that is open for writing.
+ *
+ * Returns how many of them could not be opened, as after a rename, or reported a failed write. For
+ * the daemon itself to call, from a thread that serves no requests, while it still serves lookups,
+ * opens, writes and fsyncs; it does not keep a killed daemon from dying. Does nothing if the device
  * is no longer mounted on the directory. */
-int mountpoint_flush(const char *directory, dev_t device);
+int mountpoint_flush(const char *directory, dev_t device, const struct strings *files);

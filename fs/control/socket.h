@@ -14,7 +14,8 @@ typedef int (*control_fn)(void *context, struct control_call *call, const json_t
                           json_t **reply);
 
 /* Claims a directory's socket and writes its record: {"volume", "cache_dir", "pid", "recover": a
- * command line}. -EBUSY while a living mount has it. Requests wait until control_serve. */
+ * command line}. -EBUSY while a living mount has it; one that is just ending is waited for.
+ * Requests wait until control_serve. */
 int control_listen(const char *directory, const json_t *record, struct control_server **out);
 int control_serve(struct control_server *server, control_fn handle, void *context);
 /* Stops listening, and waits until the requests under way are answered. The record stays if work
@@ -30,7 +31,12 @@ typedef int (*control_event_fn)(void *context, const json_t *event);
  * the mount sent one. -ENOTCONN if no daemon answers; -ECONNRESET if it died before replying. */
 int control_ask(const char *directory, const json_t *request, control_event_fn on_event,
                 void *context, json_t **reply);
+/* The same, but -ETIMEDOUT once the mount has been silent for timeout_ms, unless that is 0. */
+int control_ask_within(const char *directory, const json_t *request, int64_t timeout_ms,
+                       control_event_fn on_event, void *context, json_t **reply);
 /* Reads a directory's record, or gives -ENOENT. */
 int control_record(const char *directory, json_t **record);
 /* Removes the records of dead mounts that used a cache, once its work is stored or discarded. */
 void control_forget_cache(const char *cache_dir);
+/* Adds the directory of each of this user's records, of living and dead mounts alike. */
+void control_directories(struct strings *directories);

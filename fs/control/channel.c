@@ -1,0 +1,99 @@
+#include "fs/control/channel.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "store/base/clock.h"
+
+enum {
+    MESSAGE_MAX = 256 << 20,
+    CHUNK_SIZE = 16384,
+    WAITER_POLL_MS = 100,
+};
+
+void channel_release(struct channel *channel)
+{
+    descriptor_drop(&channel->fd);
+    buf_release(&channel->received);
+    channel->fd = -1;
+}
+
+bool channel_peer_is(const struct channel *channel, uid_t user)
+{
+    struct ucred peer;
+    socklen_t size = sizeof(peer);
+
+    return getsockopt(channel->fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
+           (peer.uid == user || peer.uid == 0);
+}
+
+static int await(const struct channel *channel, short events, int64_t timeout_ms)
+{
+    struct pollfd watched = {.fd = channel->fd, .events = events};
+    int64_t deadline = clock_steady_ms() + timeout_ms;
+
+    while (poll(&watched, 1, WAITER_POLL_MS) <= 0) {
+        TRY(waiter_check());
+        if (timeout_ms && clock_steady_ms() >= deadline)
+            return fail(ETIMEDOUT, "the other end of the control socket does not answer");
+    }
+    return 0;
+}
+
+int channel_send(struct channel *channel, const json_t *message, int64_t timeout_ms)
+{
+    AUTO_FREE char *line = json_dumps(message, JSON_COMPACT);
+
+    if (!line)
+        return fail(EINVAL, "cannot encode a control message");
+    size_t size = strlen(line) + 1;
+    line[size - 1] = '\n';
+    for (size_t done = 0; done < size;) {
+        ssize_t sent = send(channel->fd, line + done, size - done, MSG_NOSIGNAL | MSG_DONTWAIT);
+        if (sent < 0 && errno != EAGAIN)
+            return fail(EPIPE, "the other end of the control socket has gone");
+        if (sent < 0)
+            TRY(await(channel, POLLOUT, timeout_ms));
+        done += MAX(sent, 0);
+    }
+    return 0;
+}
+
+static int receive_more(struct channel *channel, int64_t timeout_ms)
+{
+    struct buf *received = &channel->received;
+    char chunk[CHUNK_SIZE];
+
+    if (channel->taken) {
+        memmove(received->data, received->data + channel->taken, received->size - channel->taken);
+        buf_truncate(received, received->size - channel->taken);
+        channel->taken = 0;
+    }
+    if (received->size > MESSAGE_MAX)
+        return fail(EMSGSIZE, "a control message is longer than %d bytes", MESSAGE_MAX);
+    TRY(await(channel, POLLIN, timeout_ms));
+    ssize_t got = recv(channel->fd, chunk, sizeof(chunk), MSG_DONTWAIT);
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        return fail(ECONNRESET, "the other end of the control socket has gone");
+    buf_add(received, chunk, MAX(got, 0));
+    return 0;
+}
+
+int channel_receive(struct channel *channel, int64_t timeout_ms, json_t **message)
+{
+    for (size_t searched = 0;;) {
+        const char *start = buf_string(&channel->received) + channel->taken;
+        size_t size = channel->received.size - channel->taken;
+        const char *end = memchr(start + searched, '\n', size - searched);
+        if (end) {
+            AUTO_JSON *parsed = json_loadb(start, end - start, 0, NULL);
+            channel->taken += end - start + 1;
+            if (!json_is_object(parsed))
+                return fail(EPROTO, "a control message is not a JSON object");
+            *message = TAKE(parsed);
+            return 0;
+        }
+        searched = size;
+        TRY(receive_more(channel, timeout_ms));
+    }
+}

@@ -1,0 +1,65 @@
+#include "fs/control/child.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "store/base/memory.h"
+
+/* Raw system calls, as a sanitizer's wrappers would mark the parent's descriptors closed. */
+static __attribute__((noinline, noreturn)) void be_child(child_fn job, const void *argument,
+                                                         int result_fd)
+{
+    if (result_fd != STDIN_FILENO)
+        syscall(SYS_dup3, result_fd, STDIN_FILENO, 0);
+    closefrom(STDIN_FILENO + 1);
+    int result = job(argument);
+    syscall(SYS_write, STDIN_FILENO, &result, sizeof(result));
+    for (;;)
+        syscall(SYS_exit_group, 0);
+}
+
+/* The parent of a vfork waits for the child's end, but can be killed meanwhile. */
+static __attribute__((noinline)) pid_t start(child_fn job, const void *argument, int result_fd,
+                                             int timeout_ms)
+{
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
+    pid_t pid = timeout_ms ? fork() : vfork();
+
+    if (pid == 0)
+        be_child(job, argument, result_fd);
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork, clang-analyzer-unix.Vfork)
+    return pid;
+}
+
+int child_run(child_fn job, const void *argument, int timeout_ms)
+{
+    sigset_t all;
+    sigset_t before;
+    int ends[2];
+    int result;
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -errno;
+    AUTO_CLOSE int reader = ends[0];
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pid_t pid = start(job, argument, ends[1], timeout_ms);
+    int start_error = errno;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    close(ends[1]);
+    if (pid < 0)
+        return -start_error;
+
+    struct pollfd answer = {.fd = reader, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&answer, 1, timeout_ms ? timeout_ms : -1)) <= 0) {
+        kill(pid, SIGKILL);
+        return -ETIMEDOUT;
+    }
+    if (read(reader, &result, sizeof(result)) != sizeof(result))
+        result = -ECHILD;
+    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    return result;
+}

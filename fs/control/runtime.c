@@ -1,0 +1,239 @@
+#include "fs/control/runtime.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include "fs/control/mountpoint.h"
+#include "fs/control/socket.h"
+#include "store/base/file.h"
+
+static const char record_suffix[] = ".json";
+static const char socket_suffix[] = ".sock";
+
+/* FNV-1a in 128 bits. Only the directory's owner chooses what is hashed, and starting OpenSSL
+ * would cost each command more than all its other work. */
+struct runtime_names runtime_names(const char *directory)
+{
+    uint64_t high = 0x6c62272e07bb0142;
+    uint64_t low = 0x62b821756295c58d;
+    struct runtime_names names;
+    char stem[33];
+
+    for (const char *c = directory; *c; c++) {
+        low ^= (uint8_t)*c;
+        uint64_t carry = ((low >> 32) * 0x13b + ((low & UINT32_MAX) * 0x13b >> 32)) >> 32;
+        high = high * 0x13b + carry + (low << 24);
+        low *= 0x13b;
+    }
+    snprintf(stem, sizeof(stem), "%016llx%016llx", (unsigned long long)high,
+             (unsigned long long)low);
+    snprintf(names.socket, sizeof(names.socket), "%s%s", stem, socket_suffix);
+    snprintf(names.record, sizeof(names.record), "%s%s", stem, record_suffix);
+    return names;
+}
+
+struct sockaddr_un runtime_address(int runtime, const struct runtime_names *names)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", runtime,
+             names->socket);
+    return address;
+}
+
+/* Adds the places where a user's runtime directory may be, the best first. */
+static void add_places(uid_t user, struct strings *places)
+{
+    const char *chosen = getenv("BERTHFS_RUNTIME_DIR");
+    AUTO_FREE char *shared = string_format("/tmp/berthfs-%u", user);
+
+    if (chosen && *chosen) {
+        strings_add(places, chosen);
+        return;
+    }
+    if (user == 0)
+        strings_add(places, "/run/berthfs");
+    strings_add(places, shared);
+}
+
+static int open_private(const char *path, uid_t user, int *runtime)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    struct stat st;
+
+    if (fd < 0 || fstat(fd, &st) < 0)
+        return fail_system("cannot open the runtime directory %s", path);
+    if (st.st_uid != user || (st.st_mode & (S_IWGRP | S_IWOTH)))
+        return fail(EACCES,
+                    "the runtime directory %s must belong to user %u and be writable by no other; "
+                    "mend it, or name another in BERTHFS_RUNTIME_DIR",
+                    path, user);
+    *runtime = fd;
+    fd = -1;
+    return 0;
+}
+
+int runtime_open_own(int *runtime)
+{
+    SCOPED(strings_release) struct strings places = {0};
+    struct saved_error first = {0};
+
+    add_places(geteuid(), &places);
+    for (size_t i = 0; i < places.count; i++) {
+        int r = directory_make_all(places.items[i], 0700);
+        if (r == 0)
+            r = open_private(places.items[i], geteuid(), runtime);
+        if (r == 0)
+            return 0;
+        error_save(&first, r);
+    }
+    return error_restore(&first);
+}
+
+static int find_for_user(const char *record, uid_t user, int *runtime)
+{
+    SCOPED(strings_release) struct strings places = {0};
+
+    add_places(user, &places);
+    for (size_t i = 0; i < places.count; i++) {
+        if (open_private(places.items[i], user, runtime) < 0)
+            continue;
+        if (faccessat(*runtime, record, F_OK, AT_EACCESS) == 0)
+            return 0;
+        close(*runtime);
+        *runtime = -1;
+    }
+    return -ENOENT;
+}
+
+int runtime_find(const char *directory, int *runtime)
+{
+    struct runtime_names names = runtime_names(directory);
+    struct mountpoint mount = {.owner = geteuid()};
+    int mounted = mountpoint_find(directory, &mount);
+
+    TRY(mounted);
+    if (find_for_user(names.record, mount.owner, runtime) == 0)
+        return 0;
+    if (mount.owner != geteuid() && find_for_user(names.record, geteuid(), runtime) == 0)
+        return 0;
+    if (mount.owner != geteuid() && geteuid() != 0)
+        return fail(EACCES, "the mount on %s belongs to user %u", directory, mount.owner);
+    if (mounted)
+        return fail(ENOENT,
+                    "the mount on %s has no control socket here: it was mounted elsewhere, or "
+                    "with another BERTHFS_RUNTIME_DIR",
+                    directory);
+    return fail(ENOENT, "no volume is mounted on %s", directory);
+}
+
+int runtime_lock_record(int runtime, const char *name, bool create, int *record)
+{
+    for (;;) {
+        AUTO_CLOSE int fd =
+            openat(runtime, name, O_RDWR | O_NOFOLLOW | O_CLOEXEC | (create ? O_CREAT : 0), 0600);
+        struct stat st;
+        if (fd < 0)
+            return fail_system("cannot open the record %s in the runtime directory", name);
+        if (flock(fd, LOCK_EX | LOCK_NB) < 0)
+            return errno == EWOULDBLOCK ? fail(EBUSY, "the record %s is in use", name)
+                                        : fail_system("cannot lock the record %s", name);
+        if (fstat(fd, &st) < 0)
+            return fail_system("cannot read the record %s", name);
+        if (st.st_nlink) {
+            *record = fd;
+            fd = -1;
+            return 0;
+        }
+    }
+}
+
+/* NULL for one that is gone or half written. */
+static json_t *read_record(int runtime, const char *name)
+{
+    AUTO_FREE char *path = string_format("/proc/self/fd/%d/%s", runtime, name);
+
+    return json_load_file(path, 0, NULL);
+}
+
+int control_record(const char *directory, json_t **record)
+{
+    AUTO_CLOSE int runtime = -1;
+
+    TRY(runtime_find(directory, &runtime));
+    json_t *found = read_record(runtime, runtime_names(directory).record);
+    if (!found)
+        return fail(ENOENT, "the mount on %s left no record", directory);
+    *record = found;
+    return 0;
+}
+
+typedef void (*record_fn)(void *context, int runtime, const char *directory, const json_t *record);
+
+static void visit_place(int runtime, record_fn visit, void *context)
+{
+    struct dirent **entries = NULL;
+    int count = scandirat(runtime, ".", &entries, NULL, NULL);
+
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        const char *suffix = strrchr(entry->d_name, '.');
+        if (!suffix || strcmp(suffix, record_suffix) != 0)
+            continue;
+        AUTO_JSON *record = read_record(runtime, entry->d_name);
+        AUTO_FREE char *directory = text_json_get(record, "directory");
+        if (directory)
+            visit(context, runtime, directory, record);
+    }
+    free(entries);
+}
+
+/* Leaves the thread's message as it was. */
+static void visit_own_records(record_fn visit, void *context)
+{
+    SCOPED(strings_release) struct strings places = {0};
+    struct saved_error message = {0};
+
+    error_save(&message, -EIO);
+    add_places(geteuid(), &places);
+    for (size_t i = 0; i < places.count; i++) {
+        AUTO_CLOSE int runtime = -1;
+        if (open_private(places.items[i], geteuid(), &runtime) == 0)
+            visit_place(runtime, visit, context);
+    }
+    error_restore(&message);
+}
+
+static void forget_if_dead(void *cache_dir, int runtime, const char *directory,
+                           const json_t *record)
+{
+    struct runtime_names names = runtime_names(directory);
+    AUTO_FREE char *used = text_json_get(record, "cache_dir");
+    AUTO_CLOSE int lock = -1;
+
+    if (!used || strcmp(used, cache_dir) != 0 ||
+        runtime_lock_record(runtime, names.record, false, &lock) < 0)
+        return;
+    unlinkat(runtime, names.socket, 0);
+    unlinkat(runtime, names.record, 0);
+}
+
+void control_forget_cache(const char *cache_dir)
+{
+    visit_own_records(forget_if_dead, (void *)cache_dir);
+}
+
+static void add_directory(void *directories, int runtime, const char *directory,
+                          const json_t *record)
+{
+    strings_add(directories, directory);
+}
+
+void control_directories(struct strings *directories)
+{
+    visit_own_records(add_directory, directories);
+}
