@@ -15,6 +15,8 @@ from harness.needs import missing
 from harness.processes import end_everything
 from harness.program import PROGRAM, Berthfs, clean_environment
 from harness.watchdog import Watchdog
+from servers.minio import Minio, find_minio
+from servers.proxy import FaultProxy
 
 FAILED = pytest.StashKey[bool]()
 
@@ -89,10 +91,8 @@ def berthfs(scratch: Path, dead_endpoint: str) -> Iterator[Berthfs]:
 
 
 @pytest.fixture(scope="session")
-def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Any]:
-    from servers.minio import Minio
-
-    if not shutil.which("minio"):
+def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
+    if not find_minio():
         missing("minio")
     directory = tmp_path_factory.mktemp("minio")
     with Minio(directory) as server:
@@ -107,10 +107,9 @@ def directory_volume(scratch: Path) -> str:
 
 
 @pytest.fixture
-def s3_volume(berthfs: Berthfs, minio: Any) -> str:
+def s3_volume(berthfs: Berthfs, minio: Minio) -> str:
     """The same on MinIO, which the program is pointed at."""
-    berthfs.env.update(AWS_ENDPOINT_URL=minio.endpoint, AWS_ACCESS_KEY_ID=minio.access_key,
-                       AWS_SECRET_ACCESS_KEY=minio.secret_key)
+    berthfs.env.update(minio.environment())
     return f"s3://{minio.bucket}/{uuid.uuid4().hex}/volume"
 
 
@@ -121,10 +120,8 @@ def volume(request: pytest.FixtureRequest) -> str:
 
 
 @pytest.fixture
-def proxy(berthfs: Berthfs, minio: Any, s3_volume: str) -> Iterator[Any]:
+def proxy(berthfs: Berthfs, minio: Minio, s3_volume: str) -> Iterator[FaultProxy]:
     """Stands between the program and the store of `s3_volume`."""
-    from servers.proxy import FaultProxy
-
     with FaultProxy(minio.endpoint) as server:
         berthfs.env["AWS_ENDPOINT_URL"] = server.endpoint
         yield server

@@ -126,6 +126,14 @@ class Berthfs:
         with self.mount(volume, "--read-only", *options) as mount:
             return mount.tree()
 
+    def stored_files(self, volume: Argument, *options: Argument) -> dict[str, bytes]:
+        with self.mount(volume, "--read-only", *options) as mount:
+            return trees.read_files(mount.path)
+
+    def follow_advice(self, message: str) -> Result:
+        """Runs the `recover` command that ends a message, as a user would paste it."""
+        return self.tool("sh", "-c", message[message.index("berthfs recover"):].splitlines()[0])
+
 
 class Mount:
     """A live mount. As a context manager it is unmounted, with success, at the end of the block."""

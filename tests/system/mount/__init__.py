@@ -1,0 +1,1 @@
+"""Tests of a mounted volume, and the workloads that drive them."""

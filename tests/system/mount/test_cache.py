@@ -1,0 +1,179 @@
+"""The cache under strain: too small, on a full disk, and damaged."""
+
+import errno
+import itertools
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from harness import trees
+from harness.needs import need_root
+from harness.processes import wait_until
+from harness.syscalls import fails_with, opened
+
+MIB = 1 << 20
+
+
+def megabyte(number):
+    return random.Random(number).randbytes(MIB)
+
+
+def disk_use(top):
+    total = 0
+    for directory, _, names in os.walk(top):
+        for name in names:
+            try:
+                total += os.lstat(f"{directory}/{name}").st_blocks * 512
+            except FileNotFoundError:
+                pass
+    return total
+
+
+def flip_bytes(path, marker):
+    """Spoils each place in a file that holds the marker, and tells whether there was one."""
+    data = path.read_bytes()
+    if marker in data:
+        path.write_bytes(data.replace(marker, marker[::-1]))
+    return marker in data
+
+
+@pytest.fixture
+def small_disk(berthfs):
+    need_root()
+    disk = berthfs.new_directory("disk")
+    berthfs.tool("mount", "-t", "tmpfs", "-o", "size=64m", "small", disk)
+    return disk
+
+
+def fill(mount):
+    """Writes files until one is refused, and returns those that were accepted."""
+    accepted = {}
+    with fails_with(errno.ENOSPC):
+        for number in range(200):
+            trees.write_synced(mount / str(number), megabyte(number))
+            accepted[str(number)] = megabyte(number)
+    (mount / str(number)).unlink(missing_ok=True)
+    assert len(accepted) >= 8
+    return accepted
+
+
+@pytest.mark.threads
+def test_more_data_than_the_cache_holds_is_written_and_read_within_its_bound(berthfs, volume):
+    with berthfs.mount(volume, "--cache-size", "16M") as mount:
+        peak = 0
+        with (mount / "large").open("wb") as file:
+            for number in range(80):
+                file.write(megabyte(number))
+                peak = max(peak, disk_use(mount.cache))
+        for _ in "staged", "committed":
+            with (mount / "large").open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+                for number in range(80):
+                    assert file.read(MIB) == megabyte(number)
+                    peak = max(peak, disk_use(mount.cache))
+            mount.remount()
+    assert peak < 24 * MIB
+
+
+def test_more_small_files_than_the_cache_holds_are_all_stored(berthfs, directory_volume):
+    files = {f"{n % 20}/{n}": random.Random(n).randbytes(20000) for n in range(1500)}
+    with berthfs.mount(directory_volume, "--cache-size", "16M") as mount:
+        trees.write_files(mount.path, files)
+        assert disk_use(mount.cache) < 24 * MIB
+    assert berthfs.stored_files(directory_volume) == files
+
+
+def test_a_move_that_does_not_fit_fails_and_keeps_its_source(berthfs, directory_volume, tmp_path):
+    (tmp_path / "large").write_bytes(b"".join(map(megabyte, range(32))))
+    with berthfs.mount(directory_volume, "--cache-size", "16M", "--no-stage") as mount:
+        assert "No space" in berthfs.tool("mv", tmp_path / "large", mount.path, status=1).stderr
+    assert (tmp_path / "large").stat().st_size == 32 * MIB
+
+
+@pytest.mark.parametrize("then", ["commit", "crash"])
+def test_on_a_full_disk_writes_fail_but_deleting_restarting_and_committing_work(
+        berthfs, directory_volume, small_disk, then):
+    mount = berthfs.mount(directory_volume, "--no-stage", "--cache-size", "1G",
+                          cache=small_disk / "cache")
+    accepted = fill(mount)
+    if then == "crash":
+        mount.kill()
+        mount.resume()
+    (mount / "0").unlink()
+    del accepted["0"]
+    mount.commit()
+    accepted["later"] = megabyte(999) * 4
+    trees.write_synced(mount / "later", accepted["later"])
+    mount.unmount()
+    assert accepted.items() <= berthfs.stored_files(directory_volume).items()
+
+
+@pytest.mark.parametrize("then", ["unmount", "recover"])
+def test_work_is_stored_after_something_else_has_filled_the_disk(
+        berthfs, directory_volume, small_disk, then):
+    mount = berthfs.mount(directory_volume, cache=small_disk / "cache")
+    for name in "kept", "deleted":
+        trees.write_synced(mount / name, megabyte(1))
+    with opened(small_disk / "other", os.O_WRONLY | os.O_CREAT) as file, fails_with(errno.ENOSPC):
+        for _ in itertools.count():
+            os.write(file, bytes(MIB))
+    if then == "unmount":
+        (mount / "deleted").unlink()
+        mount.unmount()
+    else:
+        mount.kill()
+        berthfs("recover", directory_volume, "--cache-dir", mount.cache)
+    stored = berthfs.stored_files(directory_volume)
+    assert stored["kept"] == megabyte(1) and ("deleted" in stored) == (then == "recover")
+
+
+@pytest.mark.parametrize("end", ["close", "crash"])
+def test_an_unlinked_file_gives_its_space_back(berthfs, directory_volume, end):
+    mount = berthfs.mount(directory_volume, "--no-stage")
+    trees.write_synced(mount / "large", megabyte(1) * 50)
+    file = os.open(mount / "large", os.O_PATH)
+    (mount / "large").unlink()
+    trees.write_synced(mount / "other", b"")
+    assert disk_use(mount.cache) >= 50 * MIB
+    if end == "crash":
+        mount.kill()
+    os.close(file)
+    if end == "crash":
+        mount.resume()
+    wait_until(lambda: disk_use(mount.cache) < 16 * MIB, "the space is free")
+
+
+@pytest.mark.parametrize("damage", ["bytes", "lengths", "database"])
+def test_a_damaged_clean_cache_is_fetched_again(berthfs, s3_volume, damage):
+    files = {"large": megabyte(1) + megabyte(2), "small": megabyte(1)[:3000]}
+    mount = berthfs.mount(s3_volume)
+    trees.write_files(mount.path, files)
+    mount.remount()
+    assert trees.read_files(mount.path) == files
+    mount.unmount()
+    cached = [path for path in mount.cache.rglob("*") if path.is_file()]
+    databases = [path for path in cached if path.read_bytes().startswith(b"SQLite")]
+    if damage == "bytes":
+        assert any([flip_bytes(path, megabyte(1)[1000:1016]) for path in cached])
+    elif damage == "lengths":
+        for path in set(cached) - set(databases):
+            os.truncate(path, path.stat().st_size // 2)
+    else:
+        databases[0].write_bytes(megabyte(3))
+    mount.resume()
+    assert trees.read_files(mount.path) == files
+    mount.unmount()
+
+
+def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):
+    trees.write_files(mount.path, {"hit": megabyte(1), "spared": megabyte(2)})
+    mount.unmount()
+    packs = [path for path in Path(mount.volume, "packs").rglob("*") if path.is_file()]
+    assert any([flip_bytes(path, megabyte(1)[1000:1016]) for path in packs])
+    with berthfs.mount(mount.volume) as reader:
+        with fails_with(errno.EIO):
+            (reader / "hit").read_bytes()
+        assert (reader / "spared").read_bytes() == megabyte(2)
+        (reader / "hit").unlink()
