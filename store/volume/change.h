@@ -32,3 +32,11 @@ typedef int (*step_fn)(void *context, struct attempt *attempt);
  * `result` (may be NULL) gets the head just written or found right. After a failure of the store
  * the swap may have landed, or may yet. */
 int volume_change(struct volume *volume, step_fn step, void *context, struct head *result);
+
+/* After losing `losses` races in a row, the last of which took attempt_ms: stands back for a random
+ * time and reads the head again. -EBUSY after so many that something must be wrong. */
+int volume_back_off(struct volume *volume, unsigned losses, int64_t attempt_ms);
+
+/* Adds a copy of the head that an attempt is about to swap in, for repair, and uploads all that
+ * the writer holds. */
+int volume_flush_with_head(struct volume *volume, struct writer *writer, const struct head *head);

@@ -33,6 +33,7 @@ struct lease_record {
     struct buf accept;
     char *overtaken_by;  /* who took the lock when it had lapsed: it is fenced for good */
     char *rescue_branch; /* which takes its commits from now on */
+    bool rescue_only;    /* it stands in for a lease that was lost */
     uint64_t base;       /* the version that it started from */
     uint64_t latest;     /* its last cut, or else the base */
     /* The version that the branch reached from `latest` through nothing but compaction, accepted
@@ -75,6 +76,8 @@ struct version *head_tip(const struct head *head, const char *branch);
 struct version *head_tip_numbered(const struct head *head, uint64_t number);
 void head_set_tip(struct head *head, const char *branch, const struct version *version);
 void head_remove_tip(struct head *head, const char *branch);
+/* Replaces the copies of a version in every tip that is at it. */
+void head_update_version(struct head *head, const struct version *version);
 
 struct lease_record *head_lease(const struct head *head, uint64_t id);
 struct lease_record *head_add_lease(struct head *head, uint64_t id); /* otherwise zeroed */
@@ -87,3 +90,12 @@ void head_encode(const struct head *head, const struct keys *keys, struct buf *o
 int head_unlock(struct slice stored, const struct user_key *key, struct keys **keys);
 /* Replaces what head held. -E_DAMAGED if altered or malformed, -ENOTSUP if of a newer format. */
 int head_decode(struct slice stored, const struct keys *keys, struct head *head);
+
+enum head_look {
+    HEAD_FOREIGN, /* some other file, or a head whose first bytes are damaged */
+    HEAD_OF_VOLUME,
+    HEAD_TOMBSTONE,
+};
+
+/* Tells without a key what an object named "head" is. */
+enum head_look head_glance(struct slice stored);

@@ -77,6 +77,8 @@ struct lease_watcher {
 /* Renews in the background, at most 10 s apart, until released, lost or freed. watcher may be
  * NULL. Failures are logged and tried again. */
 void lease_keep_alive(struct lease *lease, const struct lease_watcher *watcher);
+/* Renews once, now, and tells the watcher if there is one. */
+int lease_renew(struct lease *lease);
 /* Stops renewing, and waits until the watcher has returned. */
 void lease_stop_renewing(struct lease *lease);
 
@@ -88,5 +90,6 @@ struct lease_state {
 
 struct lease_state lease_state(struct lease *lease);
 
-/* Removes the record. next_ino is the first of lease_inodes not used, or 0 if unknown. */
+/* Removes the record; one that is gone already is success. next_ino is the first of lease_inodes
+ * not used, or 0 if unknown. If the thread's waiter has given up, it still tries for a moment. */
 int lease_release(struct lease *lease, uint64_t next_ino);

@@ -3,6 +3,11 @@
 
 #include "store/tree/prune.h"
 
+enum {
+    EXPIRIES_MAX = 100,
+    EXPIRY_GLOB_MAX = 4096,
+};
+
 /* Zeroed is no quota, no expiry and the default time to keep versions. */
 struct policy {
     uint64_t quota; /* bytes of file data */
@@ -18,3 +23,6 @@ void policy_copy(struct policy *to, const struct policy *from); /* replaces what
 int64_t policy_keep_ms(const struct policy *policy);
 /* Adds or replaces an expiry written as GLOB=TIME; GLOB=never removes it. */
 int policy_set_expiry(struct policy *policy, const char *text);
+
+void policy_encode(const struct policy *policy, struct buf *out);
+int policy_decode(struct cursor *cursor, struct policy *policy); /* replaces what policy held */

@@ -1,0 +1,185 @@
+#include "store/volume/create.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/base/log.h"
+#include "store/base/pool.h"
+#include "store/base/random.h"
+#include "store/volume/grace.h"
+#include "store/volume/head.h"
+
+#define PROBE_PREFIX "berthfs-probe-"
+
+bool key_is_probe(const char *key)
+{
+    return strncmp(key, PROBE_PREFIX, strlen(PROBE_PREFIX)) == 0;
+}
+
+struct survey {
+    bool head;
+    bool packs;
+    char other[128];
+};
+
+static int survey_object(void *context, const struct object *object)
+{
+    struct survey *survey = context;
+    const char *key = object->key;
+
+    if (strcmp(key, HEAD_KEY) == 0) {
+        survey->head = true;
+    } else if (strcmp(key, "packs/") == 0) {
+        survey->packs = true;
+    } else if (*key && !key_is_probe(key) && strcmp(key, "lost+found/") != 0) {
+        snprintf(survey->other, sizeof(survey->other), "%s", key);
+        return -ENOTEMPTY;
+    }
+    return 0;
+}
+
+int location_survey(struct backend *backend)
+{
+    struct survey survey = {0};
+    int r = backend->ops->list(backend, "", true, survey_object, &survey);
+
+    if (survey.head)
+        return 1;
+    if (*survey.other)
+        return fail(ENOTEMPTY, "%s is not a volume, and is not empty: it holds \"%s\"",
+                    backend->location, survey.other);
+    TRY(r);
+    if (survey.packs)
+        return fail(E_DAMAGED, "%s holds packs but no head: `berthfs repair` can rebuild it",
+                    backend->location);
+    return 0;
+}
+
+/* One conditional write of the probe's object. */
+struct trial {
+    struct backend *backend;
+    const char *key;
+    enum put_mode mode;
+    struct etag etag;
+    struct saved_error result;
+};
+
+static int trial_run(void *argument)
+{
+    struct trial *trial = argument;
+    uint64_t body = random_id();
+    struct put put = {trial->key, slice_of(&body, sizeof(body)), trial->mode, &trial->etag};
+
+    trial->result.code = 0;
+    error_save(&trial->result, trial->backend->ops->put(trial->backend, &put, NULL));
+    return 0;
+}
+
+static int trial_expect_refusal(const struct trial *trial, const char *condition)
+{
+    if (trial->result.code == 0)
+        return fail(ENOTSUP,
+                    "%s cannot hold a volume: the store ignores conditional writes (%s), so two "
+                    "writers could overwrite each other",
+                    trial->backend->location, condition);
+    return trial->result.code == -EEXIST ? 0 : error_restore(&trial->result);
+}
+
+/* A swap that should have worked can lose to the trials beside it, or to its own first attempt. */
+static int trial_expect_success(struct trial *trial)
+{
+    AUTO_BUF body = {0};
+
+    for (int tries = 0; tries < 3 && trial->result.code == -EEXIST; tries++) {
+        TRY(trial->backend->ops->get(trial->backend, trial->key, 0, 0, &body, &trial->etag));
+        trial_run(trial);
+    }
+    if (trial->result.code == -EEXIST)
+        return fail(ENOTSUP, "%s cannot hold a volume: the store refuses every compare-and-swap",
+                    trial->backend->location);
+    return error_restore(&trial->result);
+}
+
+static struct etag wrong_etag(struct etag etag)
+{
+    char *digit = strpbrk(etag.text, "0123456789abcdef");
+
+    if (digit)
+        *digit = *digit == '1' ? '2' : '1';
+    else
+        strcpy(etag.text, "\"1\"");
+    return etag;
+}
+
+static int probe(struct backend *backend, const char *key)
+{
+    struct put put = {key, slice_of_string("probe"), PUT_IF_ABSENT};
+    struct etag etag;
+    AUTO_BUF body = {0};
+    int r = backend->ops->put(backend, &put, &etag);
+
+    if (r == -EEXIST)
+        r = backend->ops->get(backend, key, 0, 0, &body, &etag);
+    TRY(r);
+
+    struct trial create = {backend, key, PUT_IF_ABSENT};
+    struct trial stale = {backend, key, PUT_IF_MATCH, wrong_etag(etag)};
+    struct trial swap = {backend, key, PUT_IF_MATCH, etag};
+    OWNED(pool) *pool = pool_new(2);
+    pool_submit(pool, trial_run, &create);
+    pool_submit(pool, trial_run, &stale);
+    trial_run(&swap);
+    TRY(pool_wait(pool, 0));
+    TRY(trial_expect_refusal(&create, "it replaced an object that was only to be created"));
+    TRY(trial_expect_refusal(&stale, "it replaced an object whose ETag did not match"));
+    return trial_expect_success(&swap);
+}
+
+/* A probe's object that stays behind does no harm. */
+static int probe_remove(void *argument)
+{
+    const struct trial *trial = argument;
+    AUTO_GRACE grace = {0};
+
+    grace_begin(&grace);
+    if (trial->backend->ops->remove(trial->backend, &trial->key, 1) < 0)
+        log_debug("could not remove %s: %s", trial->key, error_message());
+    return 0;
+}
+
+static void first_head(struct backend *backend, const struct volume_options *options,
+                       struct buf *stored)
+{
+    OWNED(keys) *keys = options->key ? keys_new() : NULL;
+    AUTO_HEAD head = {
+        .counter = 1,
+        .nonce = random_id(),
+        .created_ms = backend->ops->now(backend),
+        .next_ino = ROOT_INO + 1,
+    };
+
+    random_fill(head.id, sizeof(head.id));
+    if (keys)
+        keys_wrap(keys, options->key, &head.wrapped_key);
+    if (options->policy)
+        policy_copy(&head.policy, options->policy);
+    head_encode(&head, keys, stored);
+}
+
+int volume_create(struct backend *backend, const struct volume_options *options, struct buf *stored,
+                  struct etag *etag)
+{
+    AUTO_FREE char *key = string_format(PROBE_PREFIX "%016" PRIx64, random_id());
+    struct trial leftover = {backend, key};
+    AUTO_BUF head = {0};
+    int r = probe(backend, key);
+    OWNED(pool) *pool = pool_new(1);
+
+    pool_submit(pool, probe_remove, &leftover);
+    TRY(r);
+    first_head(backend, options, &head);
+    r = backend->ops->put(backend, &(struct put){HEAD_KEY, buf_slice(&head), PUT_IF_ABSENT}, etag);
+    if (r == 0)
+        buf_set(stored, buf_slice(&head));
+    return r == -EEXIST ? 0 : r;
+}

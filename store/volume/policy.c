@@ -1,0 +1,118 @@
+#include "store/volume/policy.h"
+
+#include <strings.h>
+
+#include "store/base/text.h"
+#include "store/base/units.h"
+#include "store/format/record.h"
+#include "store/volume/fields.h"
+
+enum {
+    DEFAULT_KEEP_MS = 7 * 24 * 3600 * 1000
+};
+
+void policy_release(struct policy *policy)
+{
+    for (size_t i = 0; i < policy->expiry_count; i++)
+        free(policy->expiries[i].glob);
+    free(policy->expiries);
+    *policy = (struct policy){0};
+}
+
+void policy_copy(struct policy *to, const struct policy *from)
+{
+    struct policy copy = {
+        .quota = from->quota, .keep_set = from->keep_set, .keep_ms = from->keep_ms};
+
+    for (size_t i = 0; i < from->expiry_count; i++) {
+        struct expiry expiry = {string_copy(from->expiries[i].glob), from->expiries[i].age_ms};
+        ARRAY_PUSH(copy.expiries, copy.expiry_count, expiry);
+    }
+    policy_release(to);
+    *to = copy;
+}
+
+int64_t policy_keep_ms(const struct policy *policy)
+{
+    return policy->keep_set ? policy->keep_ms : DEFAULT_KEEP_MS;
+}
+
+static void remove_expiry(struct policy *policy, const char *glob)
+{
+    size_t kept = 0;
+
+    for (size_t i = 0; i < policy->expiry_count; i++) {
+        if (strcmp(policy->expiries[i].glob, glob) == 0)
+            free(policy->expiries[i].glob);
+        else
+            policy->expiries[kept++] = policy->expiries[i];
+    }
+    policy->expiry_count = kept;
+}
+
+static char *trimmed_copy(const char *text, size_t size)
+{
+    struct slice trimmed = text_trim(slice_of(text, size));
+
+    return string_format("%.*s", (int)trimmed.size, (const char *)trimmed.data);
+}
+
+int policy_set_expiry(struct policy *policy, const char *text)
+{
+    const char *equals = strrchr(text, '=');
+
+    if (!equals)
+        return fail(E_USAGE, "\"%s\" is not of the form GLOB=TIME, as in tmp=30d", text);
+    AUTO_FREE char *glob = trimmed_copy(text, equals - text);
+    AUTO_FREE char *age = trimmed_copy(equals + 1, strlen(equals + 1));
+    if (!*glob || strlen(glob) > EXPIRY_GLOB_MAX)
+        return fail(E_USAGE, "an expiry's pattern takes 1 to %d bytes", EXPIRY_GLOB_MAX);
+    OWNED(rules) *rules = rules_new();
+    TRY(rules_include(rules, glob));
+
+    bool never = strcasecmp(age, "never") == 0;
+    int64_t age_ms = 0;
+    if (!never)
+        TRY(units_parse_duration(age, &age_ms));
+    if (!never && age_ms == 0)
+        return fail(E_USAGE,
+                    "%s would remove files as they are written; %s=never removes an expiry", text,
+                    glob);
+    remove_expiry(policy, glob);
+    if (never)
+        return 0;
+    if (policy->expiry_count >= EXPIRIES_MAX)
+        return fail(E_USAGE, "a policy holds at most %d expiries", EXPIRIES_MAX);
+    ARRAY_PUSH(policy->expiries, policy->expiry_count, (struct expiry){TAKE(glob), age_ms});
+    return 0;
+}
+
+void policy_encode(const struct policy *policy, struct buf *out)
+{
+    buf_add_uint(out, policy->quota);
+    buf_add_uint(out, policy->keep_set);
+    field_add_time(out, policy->keep_ms);
+    buf_add_uint(out, policy->expiry_count);
+    for (size_t i = 0; i < policy->expiry_count; i++) {
+        field_add_text(out, policy->expiries[i].glob);
+        field_add_time(out, policy->expiries[i].age_ms);
+    }
+    record_add_tail(out);
+}
+
+int policy_decode(struct cursor *cursor, struct policy *policy)
+{
+    policy_release(policy);
+    policy->quota = cursor_uint(cursor);
+    policy->keep_set = cursor_uint_max(cursor, 1);
+    policy->keep_ms = field_time(cursor);
+    for (uint64_t left = cursor_uint_max(cursor, EXPIRIES_MAX); left && !cursor->bad; left--) {
+        struct expiry expiry = {.glob = field_text(cursor)};
+        expiry.age_ms = field_time(cursor);
+        if (expiry.glob)
+            ARRAY_PUSH(policy->expiries, policy->expiry_count, expiry);
+        else
+            cursor->bad = true;
+    }
+    return record_read_tail(cursor, "the policy");
+}

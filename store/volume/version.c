@@ -1,0 +1,99 @@
+#include "store/volume/version.h"
+
+#include "store/format/record.h"
+#include "store/volume/fields.h"
+
+enum {
+    FLAG_WITHIN_RULES = 1,
+    FLAG_ACCEPTED = 2,
+    FLAG_RESCUED = 4,
+    FLAG_MERGED = 8,
+    FLAG_QUARANTINED = 16,
+    FLAG_DROPPED = 32,
+};
+
+void version_release(struct version *version)
+{
+    free(version->branch);
+    free(version->author);
+    free(version->reason);
+    free(version->message);
+    free(version->idempotency_key);
+    buf_release(&version->rules);
+    *version = (struct version){0};
+}
+
+void version_copy(struct version *to, const struct version *from)
+{
+    struct version copy = *from;
+
+    copy.branch = string_copy(from->branch);
+    copy.author = string_copy(from->author);
+    copy.reason = string_copy(from->reason);
+    copy.message = string_copy(from->message);
+    copy.idempotency_key = string_copy(from->idempotency_key);
+    copy.rules = (struct buf){0};
+    buf_set(&copy.rules, buf_slice(&from->rules));
+    version_release(to);
+    *to = copy;
+}
+
+static unsigned flags_of(const struct version *version)
+{
+    return (version->within_rules ? FLAG_WITHIN_RULES : 0) |
+           (version->accepted ? FLAG_ACCEPTED : 0) | (version->rescued ? FLAG_RESCUED : 0) |
+           (version->merged ? FLAG_MERGED : 0) | (version->quarantined ? FLAG_QUARANTINED : 0) |
+           (version->dropped ? FLAG_DROPPED : 0);
+}
+
+void version_encode(const struct version *version, struct buf *out)
+{
+    buf_add_uint(out, version->number);
+    buf_add_be64(out, version->commit_id);
+    buf_add_uint(out, flags_of(version));
+    buf_add_uint(out, version->parents[0]);
+    buf_add_uint(out, version->parents[1]);
+    buf_add_uint(out, version->restored);
+    ref_encode(&version->root, out);
+    field_add_time(out, version->time_ms);
+    field_add_time(out, version->retired_ms);
+    field_add_text(out, version->branch);
+    field_add_text(out, version->author);
+    field_add_text(out, version->reason);
+    field_add_text(out, version->message);
+    field_add_text(out, version->idempotency_key);
+    buf_add_slice(out, buf_slice(&version->rules));
+    record_add_tail(out);
+}
+
+int version_decode(struct slice bytes, struct version *version)
+{
+    struct cursor cursor = cursor_of(bytes);
+
+    version_release(version);
+    version->number = field_number(&cursor);
+    version->commit_id = cursor_be64(&cursor);
+    uint64_t flags = cursor_uint(&cursor);
+    version->within_rules = flags & FLAG_WITHIN_RULES;
+    version->accepted = flags & FLAG_ACCEPTED;
+    version->rescued = flags & FLAG_RESCUED;
+    version->merged = flags & FLAG_MERGED;
+    version->quarantined = flags & FLAG_QUARANTINED;
+    version->dropped = flags & FLAG_DROPPED;
+    /* A version draws only on earlier ones, so history has no cycles. */
+    version->parents[0] = cursor_uint_max(&cursor, version->number - 1);
+    version->parents[1] = cursor_uint_max(&cursor, version->number - 1);
+    version->restored = cursor_uint_max(&cursor, version->number - 1);
+    ref_decode(&cursor, &version->root);
+    version->time_ms = field_time(&cursor);
+    version->retired_ms = field_time(&cursor);
+    version->branch = field_text(&cursor);
+    version->author = field_text(&cursor);
+    version->reason = field_text(&cursor);
+    version->message = field_text(&cursor);
+    version->idempotency_key = field_text(&cursor);
+    buf_set(&version->rules, cursor_slice(&cursor));
+    if (!version->number || !version->branch)
+        cursor.bad = true;
+    return record_read_end(&cursor, "a version");
+}

@@ -1,0 +1,230 @@
+#include "store/volume/volume.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "store/base/clock.h"
+#include "store/base/text.h"
+#include "store/volume/catalog.h"
+#include "store/volume/change.h"
+#include "store/volume/create.h"
+#include "store/volume/opened.h"
+
+static int get_head(struct backend *backend, struct buf *stored, struct etag *etag)
+{
+    return backend->ops->get(backend, HEAD_KEY, 0, 0, stored, etag);
+}
+
+/* For a head that was not there a moment ago. A concurrent creator may be at any step, so whatever
+ * the survey finds, the head is looked for again. */
+static int find_or_create(struct backend *backend, const struct volume_options *options,
+                          struct buf *stored, struct etag *etag)
+{
+    for (int tries = 1;; tries++) {
+        struct saved_error survey = {0};
+        int r = location_survey(backend);
+
+        if (r < 0 && r != -ENOTEMPTY && r != -E_DAMAGED)
+            return r;
+        error_save(&survey, r);
+        if (r == 0 && !options->create)
+            return fail(ENOENT, "there is no volume at %s", backend->location);
+        buf_truncate(stored, 0);
+        if (r == 0)
+            TRY(volume_create(backend, options, stored, etag));
+        r = stored->size ? 0 : get_head(backend, stored, etag);
+        if (r != -ENOENT)
+            return r;
+        TRY(error_restore(&survey));
+        if (tries == 5)
+            return fail(EIO, "%s neither has a head nor lets one be created", backend->location);
+        TRY(waiter_sleep(100L * tries));
+    }
+}
+
+static int explain_unreadable(const struct volume *volume, int r)
+{
+    if (r == -E_DAMAGED)
+        return fail(E_DAMAGED, "%s is damaged, or is not a volume: %s; see `berthfs repair`",
+                    volume->backend->location, error_message());
+    return fail_within(r, "%s", volume->backend->location);
+}
+
+static int decode(const struct volume *volume, struct slice stored, struct head *head)
+{
+    int r = head_decode(stored, volume->keys, head);
+
+    if (r < 0)
+        return explain_unreadable(volume, r);
+    if (head->destroyed)
+        return fail(EIDRM, "the volume at %s has been destroyed", volume->backend->location);
+    return 0;
+}
+
+int volume_open_backend(struct backend *backend, const struct volume_options *options,
+                        struct volume **out)
+{
+    OWNED(volume) *volume = memory_new(sizeof(*volume));
+    AUTO_BUF stored = {0};
+    AUTO_BUF id = {0};
+
+    volume->backend = backend;
+    pthread_mutex_init(&volume->mutex, NULL);
+    int r = get_head(backend, &stored, &volume->etag);
+    TRY(r == -ENOENT ? find_or_create(backend, options, &stored, &volume->etag) : r);
+    r = head_unlock(buf_slice(&stored), options->key, &volume->keys);
+    if (r < 0)
+        return explain_unreadable(volume, r);
+    TRY(decode(volume, buf_slice(&stored), &volume->head));
+    text_add_hex(&id, slice_of(volume->head.id, sizeof(volume->head.id)));
+    snprintf(volume->id.text, sizeof(volume->id.text), "%s", buf_string(&id));
+    volume->blobs = blobs_new(backend, volume->keys);
+    *out = TAKE(volume);
+    return 0;
+}
+
+int volume_open(const char *location, const struct volume_options *options, struct volume **out)
+{
+    struct backend *backend;
+
+    TRY(backend_open(location, options->timeout_ms, &backend));
+    return volume_open_backend(backend, options, out);
+}
+
+void volume_free(struct volume *volume)
+{
+    if (volume->blobs)
+        blobs_free(volume->blobs);
+    if (volume->keys)
+        keys_free(volume->keys);
+    backend_free(volume->backend);
+    head_release(&volume->head);
+    pthread_mutex_destroy(&volume->mutex);
+    free(volume);
+}
+
+struct volume_id volume_id(const struct volume *volume)
+{
+    return volume->id;
+}
+
+struct backend *volume_backend(const struct volume *volume)
+{
+    return volume->backend;
+}
+
+struct blobs *volume_blobs(const struct volume *volume)
+{
+    return volume->blobs;
+}
+
+const struct keys *volume_keys(const struct volume *volume)
+{
+    return volume->keys;
+}
+
+int64_t volume_now(struct volume *volume)
+{
+    return volume->backend->ops->now(volume->backend);
+}
+
+void volume_head(struct volume *volume, struct head *head)
+{
+    HOLD(&volume->mutex);
+    head_copy(head, &volume->head);
+}
+
+void volume_policy(struct volume *volume, struct policy *policy)
+{
+    HOLD(&volume->mutex);
+    policy_copy(policy, &volume->head.policy);
+}
+
+void volume_adopt(struct volume *volume, const struct head *head, const struct etag *etag)
+{
+    HOLD(&volume->mutex);
+    if (head->counter < volume->head.counter)
+        return;
+    head_copy(&volume->head, head);
+    volume->etag = *etag;
+}
+
+int volume_refresh(struct volume *volume)
+{
+    const char *location = volume->backend->location;
+    AUTO_HEAD known = {0};
+    AUTO_HEAD head = {0};
+    AUTO_BUF stored = {0};
+    struct etag etag;
+
+    /* Other threads may see later heads meanwhile: only one older than this has gone back. */
+    volume_head(volume, &known);
+    int r = get_head(volume->backend, &stored, &etag);
+    if (r == -ENOENT)
+        return fail(E_DAMAGED, "the head of %s has vanished; see `berthfs repair`", location);
+    TRY(r);
+    TRY(decode(volume, buf_slice(&stored), &head));
+    if (memcmp(head.id, known.id, sizeof(head.id)) != 0)
+        return fail(EIDRM, "the volume at %s has been replaced by another", location);
+    if (head.counter < known.counter ||
+        (head.counter == known.counter && head.nonce != known.nonce))
+        return fail(E_DAMAGED,
+                    "the head of %s has gone back from swap %" PRIu64 " to %" PRIu64
+                    ": it was restored from a copy, or the store gives stale reads",
+                    location, known.counter, head.counter);
+    volume_adopt(volume, &head, &etag);
+    return 0;
+}
+
+struct lookup {
+    struct blobs *blobs;
+    const char *name;
+    uint64_t number;
+    struct version *version;
+};
+
+static int read_revision(void *context, const struct head *head)
+{
+    const struct lookup *lookup = context;
+
+    return catalog_resolve(lookup->blobs, head, lookup->name, lookup->version);
+}
+
+int volume_resolve(struct volume *volume, const char *revision, struct version *version)
+{
+    struct lookup lookup = {.blobs = volume->blobs, .name = revision, .version = version};
+
+    return volume_read(volume, read_revision, &lookup);
+}
+
+static int read_numbered(void *context, const struct head *head)
+{
+    const struct lookup *lookup = context;
+
+    return catalog_version(lookup->blobs, head, lookup->number, lookup->version);
+}
+
+int volume_collected(struct volume *volume, uint64_t number)
+{
+    AUTO_VERSION version = {0};
+    struct lookup lookup = {.blobs = volume->blobs, .number = number, .version = &version};
+
+    TRY(volume_refresh(volume));
+    int r = volume_read(volume, read_numbered, &lookup);
+    return r == -ENOENT ? 1 : r;
+}
+
+static int read_keyed(void *context, const struct head *head)
+{
+    struct lookup *lookup = context;
+
+    TRY(catalog_key(lookup->blobs, head, lookup->name, &lookup->number));
+    return read_numbered(lookup, head);
+}
+
+int volume_find_key(struct volume *volume, const char *key, struct version *version)
+{
+    struct lookup lookup = {.blobs = volume->blobs, .name = key, .version = version};
+
+    return volume_read(volume, read_keyed, &lookup);
+}
