@@ -42,6 +42,7 @@ static int amend_step(void *context, struct attempt *attempt)
         return STEP_SWAP;
 
     OWNED(writer) *writer = writer_new(volume_blobs(amendment->volume), lease->id);
+    catalog_touch(&edits, head, attempt->now_ms);
     TRY(catalog_apply(writer, &edits, &head->catalog));
     TRY(volume_flush_with_head(amendment->volume, writer, head));
     return STEP_SWAP;

@@ -8,6 +8,7 @@
 
 /* A key's first byte. Versions sort last, so a commit changes only the map's last pages. */
 enum kind {
+    KIND_AMENDED = 'a',
     KIND_TRACE = 'd',
     KIND_KEY = 'k',
     KIND_SNAPSHOT = 's',
@@ -292,7 +293,7 @@ void catalog_drop_version(struct catalog_edits *edits, const struct version *ver
     struct version trace = *version;
 
     trace.dropped = true;
-    trace.author = trace.reason = trace.message = trace.idempotency_key = NULL;
+    trace.author = trace.message = trace.idempotency_key = NULL;
     trace.rules = (struct buf){0};
     trace.within_rules = false;
     catalog_update_version(edits, &trace);
@@ -312,6 +313,11 @@ void catalog_remove_snapshot(struct catalog_edits *edits, const char *name)
     erase(edits, named_key(KIND_SNAPSHOT, name));
 }
 
+void catalog_touch(struct catalog_edits *edits, const struct head *head, int64_t now_ms)
+{
+    put(edits, numbered_key(KIND_AMENDED, 0), pointer_encode(head->counter, now_ms));
+}
+
 static int compare_keys(const struct catalog_edit *a, const struct catalog_edit *b)
 {
     return slice_compare(buf_slice(&a->key), buf_slice(&b->key));
@@ -326,7 +332,23 @@ static int compare_edits(const void *left, const void *right)
     return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
-int catalog_apply(struct writer *writer, struct catalog_edits *edits, struct map *catalog)
+static int rewrite_pages(struct writer *writer, struct map *catalog)
+{
+    struct map base = *catalog;
+    struct map empty = {0};
+    OWNED(map_reader) *reader =
+        map_reader_new(writer_blobs(writer), &catalog_map, &base, slice_of("", 0));
+    OWNED(map_editor) *editor = map_editor_new(writer, &catalog_map, &empty);
+    struct slice key;
+    struct slice value;
+    int r;
+
+    while ((r = map_reader_next(reader, &key, &value)) == 1)
+        TRY(map_editor_put(editor, key, value));
+    return r < 0 ? r : map_editor_finish(editor, catalog);
+}
+
+static int edit_pages(struct writer *writer, struct catalog_edits *edits, struct map *catalog)
 {
     if (!edits->count)
         return 0;
@@ -344,4 +366,10 @@ int catalog_apply(struct writer *writer, struct catalog_edits *edits, struct map
             TRY(map_editor_remove(editor, buf_slice(&edit->key)));
     }
     return map_editor_finish(editor, catalog);
+}
+
+int catalog_apply(struct writer *writer, struct catalog_edits *edits, struct map *catalog)
+{
+    TRY(edit_pages(writer, edits, catalog));
+    return edits->rewrite ? rewrite_pages(writer, catalog) : 0;
 }

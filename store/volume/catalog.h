@@ -42,6 +42,7 @@ int catalog_key(struct blobs *blobs, const struct head *head, const char *key, u
 struct catalog_edits {
     struct catalog_edit *items;
     size_t count;
+    bool rewrite; /* write every page afresh, so that none keeps an old pack alive */
 };
 #define AUTO_CATALOG_EDITS SCOPED(catalog_edits_release) struct catalog_edits
 
@@ -54,5 +55,7 @@ void catalog_update_version(struct catalog_edits *edits, const struct version *v
 void catalog_drop_version(struct catalog_edits *edits, const struct version *version);
 void catalog_put_snapshot(struct catalog_edits *edits, const struct snapshot *snapshot);
 void catalog_remove_snapshot(struct catalog_edits *edits, const char *name);
+/* Changes nothing but the root page's place, which is where repair and gc expect a head's copy. */
+void catalog_touch(struct catalog_edits *edits, const struct head *head, int64_t now_ms);
 /* Writes the changed pages, and updates *catalog. */
 int catalog_apply(struct writer *writer, struct catalog_edits *edits, struct map *catalog);

@@ -147,7 +147,6 @@ int volume_edit(struct volume *volume, const struct edit *edit, struct version *
     OWNED(lease) *lease = NULL;
 
     TRY(proposal_check(edit->message, edit->idempotency_key));
-    blobs_forget_all(volume_blobs(volume));
     TRY(lease_acquire(volume, &edit->lease, &lease));
     lease_keep_alive(lease, NULL);
 

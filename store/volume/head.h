@@ -21,6 +21,14 @@ struct tip {
     struct version version; /* as in the catalog; never version 0 */
 };
 
+#define LEASE_INODES (UINT64_C(1) << 32) /* in the range that a lease is given */
+
+enum lease_purpose {
+    PURPOSE_WRITE,
+    PURPOSE_RESCUE, /* it stands in for a lease that was lost */
+    PURPOSE_UPKEEP, /* it is in nobody's way */
+};
+
 /* Times are by the store's clock. */
 struct lease_record {
     uint64_t id;
@@ -33,9 +41,9 @@ struct lease_record {
     struct buf accept;
     char *overtaken_by;  /* who took the lock when it had lapsed: it is fenced for good */
     char *rescue_branch; /* which takes its commits from now on */
-    bool rescue_only;    /* it stands in for a lease that was lost */
-    uint64_t base;       /* the version that it started from */
-    uint64_t latest;     /* its last cut, or else the base */
+    enum lease_purpose purpose;
+    uint64_t base;   /* the version that it started from */
+    uint64_t latest; /* its last cut, or else the base */
     /* The version that the branch reached from `latest` through nothing but compaction, accepted
      * changes and this lease's merges of those. Whoever moves the tip that way moves this too. */
     uint64_t followed;

@@ -37,7 +37,7 @@ static void record_encode(const struct lease_record *record, struct buf *out)
     buf_add_slice(out, buf_slice(&record->accept));
     field_add_text(out, record->overtaken_by);
     field_add_text(out, record->rescue_branch);
-    buf_add_uint(out, record->rescue_only);
+    buf_add_uint(out, record->purpose);
     buf_add_uint(out, record->base);
     buf_add_uint(out, record->latest);
     buf_add_uint(out, record->followed);
@@ -62,7 +62,7 @@ static int record_decode(struct cursor *cursor, struct head *head)
     buf_set(&record->accept, cursor_slice(cursor));
     record->overtaken_by = field_text(cursor);
     record->rescue_branch = field_text(cursor);
-    record->rescue_only = cursor_uint_max(cursor, 1);
+    record->purpose = cursor_uint_max(cursor, PURPOSE_UPKEEP);
     record->base = field_number(cursor);
     record->latest = field_number(cursor);
     record->followed = field_number(cursor);

@@ -12,8 +12,7 @@
 #include "store/volume/names.h"
 #include "store/volume/publish.h"
 
-#define LEASE_INODES (UINT64_C(1) << 32)
-#define MERGE_INODES (UINT64_C(1) << 28) /* the last of those */
+#define MERGE_INODES (UINT64_C(1) << 28) /* the last of a lease's range */
 
 enum {
     POLL_FIRST_MS = 50,
@@ -148,6 +147,8 @@ static int obtain(struct lease *lease, step_fn step, void *context)
     AUTO_HEAD head = {0};
     struct lease_record *record;
 
+    /* What was read without this lease's protection must not be deduplicated against. */
+    blobs_forget_all(volume_blobs(lease->volume));
     TRY(volume_change(lease->volume, step, context, &head));
     TRY(lease_prove(lease, &head, &record));
     lease->inodes = (struct inode_range){record->inodes.next, first_merge_inode(record)};
@@ -205,7 +206,7 @@ static int choose_base(struct lease *lease, const struct lease_request *request,
 static int take_lock(const struct lease *lease, const struct lease_request *request,
                      struct attempt *attempt, struct lease_record *record)
 {
-    record->lock = request->lock;
+    record->lock = request->spare_lapsed ? LOCK_NONE : request->lock;
     struct claim claim = lease_claim(lease, record, attempt->now_ms);
     const struct lease_record *obstacle = lock_obstacle(&attempt->head, &claim);
 
@@ -217,6 +218,15 @@ static int take_lock(const struct lease *lease, const struct lease_request *requ
     lock_overtake(&attempt->head, &claim, record->holder);
     buf_set(&record->accept, request->accept);
     return 0;
+}
+
+static enum lease_purpose purpose_of(const struct lease_request *request)
+{
+    if (request->rescue)
+        return PURPOSE_RESCUE;
+    if (request->bare || request->compaction || request->spare_lapsed)
+        return PURPOSE_UPKEEP;
+    return PURPOSE_WRITE;
 }
 
 static int acquire_step(void *context, struct attempt *attempt)
@@ -245,7 +255,7 @@ static int acquire_step(void *context, struct attempt *attempt)
     record->acquired_ms = attempt->now_ms;
     record->branch = string_copy(lease->branch);
     record->lock = LOCK_NONE;
-    record->rescue_only = request->rescue;
+    record->purpose = purpose_of(request);
     record->base = record->latest = record->followed = lease->base.number;
     TRY(install(lease, attempt, record));
     if (!request->bare && !request->rescue && !request->compaction)

@@ -35,7 +35,8 @@ struct lease_request {
      * if that is gone; 0 is always there), and publishes only to a new rescue branch. */
     bool rescue;
     uint64_t rescue_base;
-    /* For upkeep: a lapsed lock is an obstacle too, so a crashed writer's work is not displaced. */
+    /* For upkeep that must displace nobody's work: takes no lock, and any writer on the branch is
+     * an obstacle, also one that has lapsed or holds no lock. */
     bool spare_lapsed;
     /* Only publishes the same files at new locations, which no lock forbids. */
     bool compaction;

@@ -10,7 +10,7 @@ const char *lock_mode_name(enum lock_mode mode)
 bool lock_is_on(const struct lease_record *record, const char *branch)
 {
     return record->branch && strcmp(record->branch, branch) == 0 && !record->overtaken_by &&
-           !record->rescue_branch && !record->rescue_only;
+           !record->rescue_branch && record->purpose != PURPOSE_RESCUE;
 }
 
 static bool path_accepted(struct rules *rules, const char *path)
@@ -45,6 +45,8 @@ static bool modes_clash(const struct lease_record *record, const struct claim *c
 {
     if (record->id == claim->lease || !lock_is_on(record, claim->branch))
         return false;
+    if (claim->spare_lapsed)
+        return record->purpose == PURPOSE_WRITE;
     return record->lock == LOCK_EXCLUSIVE ||
            (record->lock == LOCK_SHARED && claim->lock == LOCK_EXCLUSIVE);
 }

@@ -53,7 +53,7 @@ static int check_admitted(const struct lease *lease, const struct attempt *attem
                     record->overtaken_by);
     if (record->rescue_branch)
         return fail(E_LOCKED, "an earlier commit went to %s", record->rescue_branch);
-    if (record->rescue_only)
+    if (record->purpose == PURPOSE_RESCUE)
         return fail(E_LOCKED, "the lease on %s was lost", lease->branch);
 
     struct claim claim = lease_claim(lease, record, attempt->now_ms);
