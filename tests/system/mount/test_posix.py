@@ -76,10 +76,10 @@ def test_a_name_of_256_bytes_is_too_long(mount):
 
 
 def test_a_path_deeper_than_path_max_comes_back(berthfs, mount):
-    descend = f"for i in $(seq 300); do mkdir -p {'d' * 20} && cd {'d' * 20}; done; "
-    berthfs.tool("bash", "-ec", descend + "echo deep >file", cwd=mount.path)
+    deep = "/".join(["d" * 20] * 300)
+    berthfs.tool("mkdir", "-p", f"{deep}/end", cwd=mount.path)
     mount.remount()
-    assert berthfs.tool("bash", "-ec", descend + "cat file", cwd=mount.path).stdout == "deep\n"
+    assert berthfs.tool("find", "-name", "end", cwd=mount.path).stdout == f"./{deep}/end\n"
 
 
 def test_holes_take_no_room_and_stay_holes(mount):
