@@ -121,7 +121,7 @@ uint64_t cursor_uint(struct cursor *cursor)
 
     for (size_t i = 0; !cursor->bad && i < 10 && i < cursor->rest.size; i++) {
         uint8_t byte = cursor->rest.data[i];
-        if (i == 9 && byte > 1)
+        if ((i == 9 && byte > 1) || (i > 0 && byte == 0))
             break;
         value |= (uint64_t)(byte & 0x7f) << (7 * i);
         if (byte < 0x80) {

@@ -27,6 +27,9 @@ DEFINE_OWNED(blobs);
 int blob_read(struct blobs *blobs, const struct ref *ref, enum blob_kind kind, struct blob **out);
 /* The same from the store itself, past every cache. */
 int blob_read_stored(struct blobs *blobs, const struct ref *ref, struct blob **out);
+/* Replaces raw with the checked bytes of a blob whose stored form the caller has fetched. */
+int blob_decode(const struct keys *keys, const struct ref *ref, struct slice stored,
+                struct buf *raw);
 /* A hint that a blob is read soon. Never waits, and may do nothing. */
 void blob_prefetch(struct blobs *blobs, const struct ref *ref, enum blob_kind kind);
 
@@ -35,6 +38,9 @@ void blob_prefetch(struct blobs *blobs, const struct ref *ref, enum blob_kind ki
 int blobs_keep_in(struct blobs *blobs, const char *directory, uint64_t limit);
 /* Changes the disk cache's limit, and evicts down to it before returning. */
 void blobs_set_limit(struct blobs *blobs, uint64_t limit);
+
+/* Gives back the memory that only makes reads faster. For when the process has gone idle. */
+void blobs_trim(struct blobs *blobs);
 
 /* Deduplication reuses only blobs that were read or uploaded through this object. These make it
  * forget locations: those in a pack about to be deleted, or all when the lease changes. */
@@ -51,3 +57,4 @@ struct blobs_stats {
 
 struct blobs_stats blobs_stats(struct blobs *blobs);
 struct backend *blobs_backend(const struct blobs *blobs);
+const struct keys *blobs_keys(const struct blobs *blobs);

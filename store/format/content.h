@@ -20,7 +20,8 @@ int content_extents(struct blobs *blobs, const struct entry *file, uint64_t offs
                     extent_fn visit, void *context);
 /* Reads an extent's `size` bytes. -E_DAMAGED if it does not fit its blob. */
 int extent_read(struct blobs *blobs, const struct extent *extent, void *out);
-/* Fills out; holes, and what lies past the end, read as zeroes. */
+/* Fills out; holes, and what lies past the end, read as zeroes. Calls that move forward through
+ * one inode make it fetch ahead. */
 int content_read(struct blobs *blobs, const struct entry *file, uint64_t offset, size_t size,
                  void *out);
 

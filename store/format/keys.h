@@ -5,7 +5,8 @@
 #include "store/format/ref.h"
 
 enum {
-    KEY_SIZE = 32
+    KEY_SIZE = 32,
+    SEAL_OVERHEAD = 28, /* a nonce and a tag */
 };
 
 struct user_key {

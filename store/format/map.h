@@ -10,12 +10,16 @@ enum {
     MAP_VALUE_MAX = 1 << 20,
 };
 
+#define TOTALS_COUNT_MAX (1ULL << 40)
+#define TOTALS_BYTES_MAX (1ULL << 62)
+
 struct totals {
     uint64_t items;          /* in this map itself */
     uint64_t subdirectories; /* among those items */
     uint64_t files;          /* names of anything but a directory, at any depth */
     uint64_t directories;    /* at any depth */
     uint64_t linked;         /* those of the files whose entry is in the link table */
+    uint64_t depth;          /* the most directories within each other, among and below the items */
     uint64_t bytes;          /* of file data without holes; linked files count in the link table */
     int64_t oldest_ctime;    /* in seconds, of the files not linked; only if there are any */
 };
@@ -79,3 +83,20 @@ struct map_visitor {
 
 int map_walk(struct blobs *blobs, const struct map_type *type, const struct map *map,
              const struct map_visitor *visitor);
+
+/* A negative result from any of these stops the move and is returned. */
+struct map_mover {
+    /* Before a page is read: 0 reads it; 1 skips it, with its replacement (or itself) in *moved. */
+    int (*enter)(void *context, const struct ref *page, struct ref *moved);
+    /* 1 replaces the value by what was added to `moved`, which has the same totals; 0 keeps it. */
+    int (*item)(void *context, struct slice key, struct slice value, struct buf *moved);
+    /* Whether to write a page again although nothing in it changed. */
+    bool (*must_move)(void *context, const struct ref *page);
+    void (*leave)(void *context, const struct ref *page, const struct ref *moved);
+    void *context;
+};
+
+/* Copies a map page for page, so that maps that shared pages can go on sharing them. The writer
+ * may be another volume's. */
+int map_move(struct blobs *from, struct writer *to, const struct map_type *type,
+             const struct map *map, const struct map_mover *mover, struct map *out);

@@ -14,8 +14,21 @@ void pack_free(struct pack *pack);
 DEFINE_OWNED(pack);
 
 struct pack_id pack_id(const struct pack *pack);
+enum blob_kind pack_kind(const struct pack *pack);
 size_t pack_size(const struct pack *pack); /* 0 until it holds a blob of its own */
 /* Adds 1 to BLOB_MAX bytes. With `reuse`, ref may name an equal blob in this or another pack. */
 void pack_add(struct pack *pack, struct slice bytes, bool reuse, struct ref *ref);
-/* Stores the pack, if it holds anything. Its references may be read once this succeeds. */
+/* Stores the pack, if it holds anything. Its references may be read once this succeeds, and no
+ * more may be added. After a failure it may be tried again. */
 int pack_upload(struct pack *pack);
+
+/* The steps of pack_add, for a writer. The first sets a reference's hash and size, from which the
+ * others go on. */
+void pack_identify(const struct blobs *blobs, struct slice bytes, struct ref *ref);
+bool pack_find(const struct pack *pack, struct ref *ref); /* also during an upload */
+void pack_append(struct pack *pack, struct slice bytes, struct ref *ref);
+/* Sets the copy of the head that the pack ends with. */
+void pack_set_head(struct pack *pack, struct slice head);
+/* Instead of an upload: moves the blobs to a place in a file that outlives the pack. They can
+ * still be read, but not found. */
+int pack_spill(struct pack *pack, int fd, uint64_t offset);

@@ -6,6 +6,7 @@
 enum {
     HASH_SIZE = 32,
     BLOB_MAX = 4 << 20,
+    BLOB_STORED_MAX = BLOB_MAX + 4096,
 };
 
 /* File data and metadata go in separate packs, and are fetched differently. */
@@ -49,6 +50,27 @@ static inline bool ref_same(const struct ref *a, const struct ref *b)
 static inline bool pack_id_equal(struct pack_id a, struct pack_id b)
 {
     return a.lease == b.lease && a.random == b.random;
+}
+
+/* Whether they also name the same place. */
+static inline bool ref_equal(const struct ref *a, const struct ref *b)
+{
+    return ref_same(a, b) && pack_id_equal(a->pack, b->pack) && a->offset == b->offset &&
+           a->stored_size == b->stored_size && a->codec == b->codec;
+}
+
+/* Keys for a hash table, which unequal values may share. */
+static inline uint64_t ref_table_key(const struct ref *ref)
+{
+    uint64_t key;
+
+    memcpy(&key, ref->hash, sizeof(key));
+    return key | 1;
+}
+
+static inline uint64_t pack_id_table_key(struct pack_id pack)
+{
+    return (pack.lease ^ pack.random) | 1;
 }
 
 void ref_encode(const struct ref *ref, struct buf *out); /* the null one too */

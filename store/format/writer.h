@@ -15,11 +15,13 @@ void writer_free(struct writer *writer);
 DEFINE_OWNED(writer);
 
 struct blobs *writer_blobs(const struct writer *writer);
+bool writer_is_scratch(const struct writer *writer);
 /* Adds 1 to BLOB_MAX bytes. File data may be deduplicated; metadata never is. */
 int writer_add(struct writer *writer, enum blob_kind kind, struct slice bytes, struct ref *ref);
 /* Stops deduplication, for a writer whose purpose is to move blobs. */
 void writer_always_copy(struct writer *writer);
-/* Adds a copy of the head to the metadata pack, marked in its table so that repair finds it. */
+/* Puts a copy of the head, as it is and not encrypted again, in the pack that holds the latest
+ * metadata blob not yet flushed. It replaces an earlier copy there. See pack_read_head. */
 int writer_add_head(struct writer *writer, struct slice head);
 /* Uploads the open packs side by side and waits for all. More may be added afterwards. */
 int writer_flush(struct writer *writer);

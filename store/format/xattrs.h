@@ -3,6 +3,8 @@
 
 #include "store/base/buf.h"
 
+/* Checks the order and the limits. */
+bool xattrs_valid(struct slice list);
 /* Steps through a list; false at its end. Names hold no NUL and do not end in one. */
 bool xattrs_next(struct cursor *list, struct slice *name, struct slice *value);
 bool xattrs_get(struct slice list, const char *name, struct slice *value);

@@ -1,0 +1,31 @@
+/* What packs, writers and file contents need of a volume's blobs. Not for use outside this folder.
+ */
+#pragma once
+
+#include "store/format/decoded.h"
+#include "store/format/dedup.h"
+#include "store/format/fetcher.h"
+#include "store/format/unsent.h"
+
+/* Each part has its own lock. */
+struct blobs {
+    struct backend *backend;
+    const struct keys *keys;
+    struct decoded decoded;
+    struct unsent unsent;
+    struct fetcher fetcher;
+    struct dedup dedup;
+    pthread_mutex_t decoding[16]; /* by hash, so that readers of one blob check it once */
+    struct pool *decoders;
+    atomic_uint decodes_ahead;
+    atomic_uint_fast64_t hits;
+    atomic_uint_fast64_t misses;
+};
+
+/* A hint that a blob of data is read next: checks it on another thread. Never waits. */
+void blob_prepare(struct blobs *blobs, const struct ref *ref);
+/* See ahead_reach and ahead_follow. */
+uint64_t blobs_reach(struct blobs *blobs);
+uint64_t blobs_follow(struct blobs *blobs, uint64_t ino, uint64_t chunk);
+/* Opens a private file without a name, in the cache directory if there is one. */
+int blobs_open_temporary(const struct blobs *blobs, int *fd);
