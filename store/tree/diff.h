@@ -12,7 +12,8 @@ enum change_kind {
 
 /* Entries are resolved. A name that turns from a directory into something else, or back, is
  * deleted and then created. A directory is updated when its mode, owner or xattrs change: its
- * times do not count. Anything else is updated when any attribute or its content changes. */
+ * times do not count. Anything else is updated when its content changes, or any attribute but
+ * its link count. */
 struct change {
     enum change_kind kind;
     const char *path;

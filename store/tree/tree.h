@@ -1,4 +1,8 @@
-/* A tree: the files of one version. Paths are of the form "a/b/c", and "" is the root. */
+/* A tree: the files of one version. Paths are of the form "a/b/c", and "" is the root.
+ *
+ * One inode number names one object. An entry in the link table counts its names in attrs.links,
+ * which may be 1, and leaves the table at 0. Whether a file is stored in the table or in its
+ * directory is no difference between trees. */
 #pragma once
 
 #include "store/format/entry.h"
@@ -20,9 +24,16 @@ uint64_t tree_bytes(const struct tree *tree); /* of file data, each inode once *
 /* Finds a name in a directory, as it is stored there, or gives -ENOENT. */
 int directory_find(struct blobs *blobs, const struct map *directory, const char *name,
                    struct entry *entry);
+int directory_find_slice(struct blobs *blobs, const struct map *directory, struct slice name,
+                         struct entry *entry);
+/* Stores an entry under a name, or removes the name if entry is NULL. */
+int directory_put(struct map_editor *directory, struct slice name, const struct entry *entry);
 /* Finds an inode in a link table, or gives -ENOENT. */
 int links_find(struct blobs *blobs, const struct map *links, uint64_t ino, struct entry *entry);
 /* Replaces a linked entry by the one in the link table; leaves any other as it is. */
 int tree_resolve(struct blobs *blobs, const struct tree *tree, struct entry *entry);
 /* Finds and resolves a path, following no symlink. -ENOENT or -ENOTDIR name the path. */
 int tree_find(struct blobs *blobs, const struct tree *tree, const char *path, struct entry *entry);
+/* Follows `rest`, the end of a path, down from `top`, and leaves the entry as it is stored. */
+int tree_find_stored(struct blobs *blobs, const struct entry *top, const char *path,
+                     const char *rest, struct entry *entry);

@@ -1,0 +1,128 @@
+#include "store/tree/diff.h"
+
+#include "store/tree/compare.h"
+
+struct differ {
+    struct comparison comparison;
+    enum likeness directories; /* a directory that is less alike than this is updated */
+    change_fn visit;
+    void *context;
+};
+
+static int diff_name(void *context, struct slice name, const struct named *before,
+                     const struct named *after);
+
+static int report(struct differ *differ, enum change_kind kind, const struct entry *before,
+                  const struct entry *after)
+{
+    struct change change = {kind, buf_string(&differ->comparison.path), before, after};
+
+    return differ->visit(differ->context, &change);
+}
+
+/* Exactly one side is set. */
+static int diff_lone(struct differ *differ, const struct entry *before, const struct entry *after)
+{
+    int r = report(differ, before ? CHANGE_DELETED : CHANGE_CREATED, before, after);
+
+    if (r < 0 || r == CHANGE_SKIP || !S_ISDIR((before ? before : after)->attrs.mode))
+        return MIN(r, 0);
+    return comparison_enter(&differ->comparison, before ? &before->map : &empty_map,
+                            after ? &after->map : &empty_map, diff_name, differ);
+}
+
+static int diff_attributes(struct differ *differ, const struct entry *before,
+                           const struct entry *after)
+{
+    enum likeness likeness = S_ISDIR(after->attrs.mode) ? differ->directories : ALIKE_WHOLLY;
+    int alike = entries_alike(differ->comparison.blobs, before, after, likeness);
+
+    TRY(alike ? alike : report(differ, CHANGE_UPDATED, before, after));
+    return 0;
+}
+
+static int diff_name(void *context, struct slice name, const struct named *before,
+                     const struct named *after)
+{
+    struct differ *differ = context;
+
+    if (before && after && S_ISDIR(before->entry.attrs.mode) == S_ISDIR(after->entry.attrs.mode)) {
+        TRY(diff_attributes(differ, &before->entry, &after->entry));
+        if (!S_ISDIR(after->entry.attrs.mode))
+            return 0;
+        return comparison_enter(&differ->comparison, &before->entry.map, &after->entry.map,
+                                diff_name, differ);
+    }
+    if (before)
+        TRY(diff_lone(differ, &before->entry, NULL));
+    return after ? diff_lone(differ, NULL, &after->entry) : 0;
+}
+
+static void differ_release(struct differ *differ)
+{
+    comparison_release(&differ->comparison);
+}
+
+static int diff_trees(struct blobs *blobs, const struct tree *before, const struct tree *after,
+                      enum likeness directories, change_fn visit, void *context)
+{
+    SCOPED(differ_release) struct differ differ = {{0}, directories, visit, context};
+
+    TRY(comparison_start(&differ.comparison, blobs, before, after));
+    if (before->root.attrs.mode && after->root.attrs.mode)
+        TRY(diff_attributes(&differ, &before->root, &after->root));
+    return comparison_enter(&differ.comparison, &before->root.map, &after->root.map, diff_name,
+                            &differ);
+}
+
+int tree_diff(struct blobs *blobs, const struct tree *before, const struct tree *after,
+              change_fn visit, void *context)
+{
+    return diff_trees(blobs, before, after, ALIKE_IN_SUBSTANCE, visit, context);
+}
+
+static uint64_t paths_at(const struct entry *entry)
+{
+    const struct totals *below = &entry->map.totals;
+
+    return 1 + (S_ISDIR(entry->attrs.mode) ? below->files + below->directories : 0);
+}
+
+static int count_change(void *context, const struct change *change)
+{
+    struct change_counts *counts = context;
+
+    if (change->kind == CHANGE_CREATED)
+        counts->created += paths_at(change->after);
+    else if (change->kind == CHANGE_DELETED)
+        counts->deleted += paths_at(change->before);
+    else
+        counts->updated++;
+    return CHANGE_SKIP;
+}
+
+int tree_diff_count(struct blobs *blobs, const struct tree *before, const struct tree *after,
+                    struct change_counts *counts)
+{
+    *counts = (struct change_counts){0};
+    return tree_diff(blobs, before, after, count_change, counts);
+}
+
+static int stop_at_change(void *context, const struct change *change)
+{
+    *(bool *)context = true;
+    return -ECANCELED;
+}
+
+int tree_equal(struct blobs *blobs, const struct tree *a, const struct tree *b)
+{
+    bool differs = false;
+
+    if (a->root.attrs.mode != b->root.attrs.mode)
+        return 0;
+    int r = diff_trees(blobs, a, b, ALIKE_WHOLLY, stop_at_change, &differs);
+
+    if (differs)
+        return 0;
+    return r < 0 ? r : 1;
+}
