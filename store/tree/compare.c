@@ -5,9 +5,11 @@
 
 const struct map empty_map;
 
-static bool same_time(struct timespec a, struct timespec b)
+int time_order(struct timespec a, struct timespec b)
 {
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? -1 : 1;
+    return (int)(a.tv_nsec - b.tv_nsec);
 }
 
 static bool attrs_alike(const struct attrs *a, const struct attrs *b, enum likeness likeness)
@@ -17,8 +19,9 @@ static bool attrs_alike(const struct attrs *a, const struct attrs *b, enum liken
         return false;
     if (likeness == ALIKE_IN_SUBSTANCE)
         return true;
-    return a->ino == b->ino && same_time(a->atime, b->atime) && same_time(a->mtime, b->mtime) &&
-           (likeness == ALIKE_BUT_CTIME || same_time(a->ctime, b->ctime));
+    return a->ino == b->ino && time_order(a->atime, b->atime) == 0 &&
+           time_order(a->mtime, b->mtime) == 0 &&
+           (likeness == ALIKE_BUT_CTIME || time_order(a->ctime, b->ctime) == 0);
 }
 
 int entries_alike(struct blobs *blobs, const struct entry *a, const struct entry *b,

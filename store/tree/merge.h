@@ -14,6 +14,7 @@ struct merge {
 };
 
 /* A path that the two sides changed differently (directory times aside) is a conflict: gives
- * -E_CONFLICT and adds the first hundred such paths to conflicts. */
+ * -E_CONFLICT and adds the first hundred such paths to conflicts. A directory that one side deleted
+ * stays for what the other side added to it. Replaces what out held. */
 int tree_merge(struct writer *writer, const struct merge *merge, struct tree *out,
                struct strings *conflicts);

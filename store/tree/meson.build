@@ -1,2 +1,3 @@
 store_sources += files(
-  'compare.c', 'descent.c', 'diff.c', 'path.c', 'tree.c', 'walk.c')
+  'census.c', 'compare.c', 'descent.c', 'diff.c', 'editor.c', 'identity.c', 'merge.c', 'path.c',
+  'prune.c', 'tree.c', 'walk.c')

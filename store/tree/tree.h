@@ -26,7 +26,7 @@ int directory_find(struct blobs *blobs, const struct map *directory, const char 
                    struct entry *entry);
 int directory_find_slice(struct blobs *blobs, const struct map *directory, struct slice name,
                          struct entry *entry);
-/* Stores an entry under a name, or removes the name if entry is NULL. */
+/* Stores an entry in a directory or the link table, or removes the key if entry is NULL. */
 int directory_put(struct map_editor *directory, struct slice name, const struct entry *entry);
 /* Finds an inode in a link table, or gives -ENOENT. */
 int links_find(struct blobs *blobs, const struct map *links, uint64_t ino, struct entry *entry);

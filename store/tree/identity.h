@@ -1,0 +1,11 @@
+/* The second half of a merge: once the paths are merged, makes each inode number name one object
+ * again, and makes the link table. */
+#pragma once
+
+#include "store/tree/census.h"
+#include "store/tree/merge.h"
+
+/* `tree` comes with the merged root. `linked` has the files with several names that both sides
+ * keep under a common one, as merged; more are added to it. */
+int identities_settle(struct writer *writer, const struct merge *merge, struct objects *linked,
+                      struct tree *tree);

@@ -1,0 +1,315 @@
+/* Lays what theirs changed since the base over ours. A name is merged as two independent parts,
+ * the directory and the file that each side may have there; if both survive, they conflict. */
+#include "store/tree/merge.h"
+
+#include "store/tree/compare.h"
+#include "store/tree/identity.h"
+
+enum {
+    CONFLICTS_NAMED = 100
+};
+
+struct merger {
+    struct writer *writer;
+    struct blobs *blobs;
+    const struct merge *merge;
+    struct comparison comparison; /* of the base with theirs */
+    bool same_links;              /* in all three trees */
+    struct objects linked;
+    struct strings *conflicts;
+    uint64_t conflict_count;
+};
+
+/* A directory being merged. */
+struct level {
+    struct merger *merger;
+    const struct map *ours;
+    struct map_editor *editor;
+    struct buf besides; /* what is kept beside ours: a name and a stored entry each, as slices */
+};
+
+/* A name being merged. Results that are zeroed are absent. */
+struct meeting {
+    struct named *ours;
+    struct entry file;
+    struct entry directory;
+    struct entry beside;
+    bool conflict;
+};
+
+static void level_free(struct level *level)
+{
+    map_editor_free(level->editor);
+    buf_release(&level->besides);
+    free(level);
+}
+DEFINE_OWNED(level);
+
+static void meeting_free(struct meeting *meeting)
+{
+    named_drop(&meeting->ours);
+    entry_release(&meeting->file);
+    entry_release(&meeting->directory);
+    entry_release(&meeting->beside);
+    free(meeting);
+}
+DEFINE_OWNED(meeting);
+
+static void note_conflict(struct merger *merger)
+{
+    const struct buf *path = &merger->comparison.path;
+
+    if (!merger->merge->keep_both && merger->conflict_count++ < CONFLICTS_NAMED &&
+        merger->conflicts)
+        strings_add(merger->conflicts, path->size ? buf_string(path) : "/");
+}
+
+enum choice {
+    CHOOSE_OURS,
+    CHOOSE_THEIRS,
+    CHOOSE_NEITHER,
+};
+
+/* Returns a choice. `unchanged` is how like the base a side must be to give way. */
+static int choose(struct blobs *blobs, const struct entry *base, const struct entry *ours,
+                  const struct entry *theirs, enum likeness unchanged)
+{
+    int alike;
+
+    TRY(alike = entries_alike(blobs, base, theirs, unchanged));
+    if (alike)
+        return CHOOSE_OURS;
+    TRY(alike = entries_alike(blobs, base, ours, unchanged));
+    if (alike)
+        return CHOOSE_THEIRS;
+    TRY(alike = entries_alike(blobs, ours, theirs, ALIKE_IN_SUBSTANCE));
+    return alike ? CHOOSE_OURS : CHOOSE_NEITHER;
+}
+
+static const struct entry *part_of(const struct named *named, bool directory)
+{
+    return named && S_ISDIR(named->entry.attrs.mode) == directory ? &named->entry : NULL;
+}
+
+static void set_stored(struct entry *stored, const struct named *named)
+{
+    if (named->linked)
+        entry_set_linked(stored, &named->entry.attrs);
+    else
+        entry_copy(stored, &named->entry);
+}
+
+static int merge_file(struct merger *merger, const struct named *base, const struct named *theirs,
+                      struct meeting *meeting)
+{
+    const struct entry *our_file = part_of(meeting->ours, false);
+    const struct entry *their_file = part_of(theirs, false);
+    int choice = choose(merger->blobs, part_of(base, false), our_file, their_file, ALIKE_BUT_CTIME);
+
+    TRY(choice);
+    if (choice == CHOOSE_NEITHER) {
+        meeting->conflict = true;
+        if (our_file && their_file)
+            set_stored(&meeting->beside, theirs);
+        choice = our_file ? CHOOSE_OURS : CHOOSE_THEIRS;
+    } else if (our_file && their_file && our_file->attrs.ino == their_file->attrs.ino &&
+               (meeting->ours->linked || theirs->linked)) {
+        objects_set(&merger->linked, choice == CHOOSE_OURS ? our_file : their_file);
+        entry_set_linked(&meeting->file, &our_file->attrs);
+        return 0;
+    }
+    if (choice == CHOOSE_OURS ? our_file : their_file)
+        set_stored(&meeting->file, choice == CHOOSE_OURS ? meeting->ours : theirs);
+    return 0;
+}
+
+static int merge_name(void *context, struct slice name, const struct named *base,
+                      const struct named *theirs);
+
+/* Adds the suffix, and from the second attempt on a number, cutting the name to make room. */
+static void name_beside(struct buf *out, struct slice name, const char *suffix, unsigned attempt)
+{
+    AUTO_FREE char *end =
+        attempt > 1 ? string_format("%.200s-%u", suffix, attempt) : string_format("%.200s", suffix);
+    size_t kept = MIN(name.size, ENTRY_NAME_MAX - strlen(end));
+
+    while (kept > 0 && kept < name.size && (name.data[kept] & 0xc0) == 0x80)
+        kept--;
+    buf_set(out, slice_of(name.data, kept));
+    buf_add(out, end, strlen(end));
+}
+
+/* Stores entries under free names, in one pass for as long as those names ascend. */
+static int place_besides(struct merger *merger, struct cursor *besides, struct map *map)
+{
+    OWNED(map_editor) *editor = map_editor_new(merger->writer, &directory_map, map);
+    AUTO_BUF last = {0};
+    AUTO_BUF name = {0};
+    AUTO_BUF taken = {0};
+
+    for (struct cursor next = *besides; next.rest.size; *besides = next) {
+        struct slice wanted = cursor_slice(&next);
+        struct slice value = cursor_slice(&next);
+        int r = 0;
+
+        for (unsigned attempt = 1; r == 0; attempt++) {
+            name_beside(&name, wanted, merger->merge->keep_both, attempt);
+            r = map_get(merger->blobs, &directory_map, map, buf_slice(&name), &taken);
+        }
+        if (r != -ENOENT)
+            return r;
+        if (slice_compare(buf_slice(&name), buf_slice(&last)) <= 0)
+            break;
+        TRY(map_editor_put(editor, buf_slice(&name), value));
+        buf_set(&last, buf_slice(&name));
+    }
+    return map_editor_finish(editor, map);
+}
+
+static int merge_maps(struct merger *merger, const struct map *base, const struct map *ours,
+                      const struct map *theirs, struct map *out)
+{
+    if (ref_same(&base->root, &ours->root) && (merger->same_links || !base->totals.linked)) {
+        *out = *theirs;
+        return 0;
+    }
+    OWNED(level) *level = memory_new(sizeof(*level));
+
+    level->merger = merger;
+    level->ours = ours;
+    level->editor = map_editor_new(merger->writer, &directory_map, ours);
+    TRY(comparison_enter(&merger->comparison, base, theirs, merge_name, level));
+    TRY(map_editor_finish(level->editor, out));
+    for (struct cursor besides = cursor_of(buf_slice(&level->besides)); besides.rest.size;)
+        TRY(place_besides(merger, &besides, out));
+    return 0;
+}
+
+static void merge_time(struct timespec *out, const struct timespec *base,
+                       const struct timespec *ours, const struct timespec *theirs)
+{
+    bool ours_is_base = base && time_order(*base, *ours) == 0;
+    bool theirs_is_base = base && time_order(*base, *theirs) == 0;
+
+    *out = ours_is_base || (!theirs_is_base && time_order(*theirs, *ours) > 0) ? *theirs : *ours;
+}
+
+/* Of a directory that both sides have, the later times win. */
+static void merge_marks(struct attrs *out, const struct attrs *base, const struct attrs *ours,
+                        const struct attrs *theirs)
+{
+    out->ino = base && base->ino == ours->ino ? theirs->ino : ours->ino;
+    merge_time(&out->atime, base ? &base->atime : NULL, &ours->atime, &theirs->atime);
+    merge_time(&out->mtime, base ? &base->mtime : NULL, &ours->mtime, &theirs->mtime);
+    merge_time(&out->ctime, base ? &base->ctime : NULL, &ours->ctime, &theirs->ctime);
+}
+
+/* A directory that one side deleted stays for what the other side changed in it. */
+static int merge_directory(struct merger *merger, const struct entry *base,
+                           const struct entry *ours, const struct entry *theirs,
+                           struct meeting *meeting)
+{
+    if (!ours && !theirs)
+        return 0;
+    int choice = choose(merger->blobs, base, ours, theirs, ALIKE_IN_SUBSTANCE);
+
+    TRY(choice);
+    const struct entry *chosen = choice == CHOOSE_THEIRS ? theirs : ours;
+    bool deleted = !chosen && choice != CHOOSE_NEITHER;
+
+    meeting->conflict |= choice == CHOOSE_NEITHER;
+    entry_copy(&meeting->directory, chosen ? chosen : ours ? ours : theirs);
+    if (ours && theirs)
+        merge_marks(&meeting->directory.attrs, base ? &base->attrs : NULL, &ours->attrs,
+                    &theirs->attrs);
+    TRY(merge_maps(merger, base ? &base->map : &empty_map, ours ? &ours->map : &empty_map,
+                   theirs ? &theirs->map : &empty_map, &meeting->directory.map));
+    if (deleted && !meeting->directory.map.totals.items)
+        entry_release(&meeting->directory);
+    return 0;
+}
+
+static int find_ours(struct level *level, struct slice name, struct named **out)
+{
+    struct merger *merger = level->merger;
+    AUTO_BUF value = {0};
+    int r = map_get(merger->blobs, &directory_map, level->ours, name, &value);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return named_decode(merger->blobs, merger->merge->ours, buf_slice(&value), out);
+}
+
+static int store_meeting(struct level *level, struct slice name, struct meeting *meeting)
+{
+    const struct entry *kept = meeting->file.attrs.mode ? &meeting->file : &meeting->directory;
+    const struct entry *beside = &meeting->beside;
+
+    if (meeting->file.attrs.mode && meeting->directory.attrs.mode) {
+        bool ours_is_directory = part_of(meeting->ours, true) != NULL;
+
+        meeting->conflict = true;
+        kept = ours_is_directory ? &meeting->directory : &meeting->file;
+        beside = ours_is_directory ? &meeting->file : &meeting->directory;
+    }
+    if (meeting->conflict)
+        note_conflict(level->merger);
+    if (beside->attrs.mode && level->merger->merge->keep_both) {
+        AUTO_BUF value = {0};
+
+        entry_encode(beside, &value);
+        buf_add_slice(&level->besides, name);
+        buf_add_slice(&level->besides, buf_slice(&value));
+    }
+    return directory_put(level->editor, name, kept->attrs.mode ? kept : NULL);
+}
+
+static int merge_name(void *context, struct slice name, const struct named *base,
+                      const struct named *theirs)
+{
+    struct level *level = context;
+    OWNED(meeting) *meeting = memory_new(sizeof(*meeting));
+
+    TRY(find_ours(level, name, &meeting->ours));
+    TRY(merge_file(level->merger, base, theirs, meeting));
+    TRY(merge_directory(level->merger, part_of(base, true), part_of(meeting->ours, true),
+                        part_of(theirs, true), meeting));
+    return store_meeting(level, name, meeting);
+}
+
+static void merger_release(struct merger *merger)
+{
+    comparison_release(&merger->comparison);
+    objects_release(&merger->linked);
+}
+
+static const struct entry *root_of(const struct tree *tree)
+{
+    return tree->root.attrs.mode ? &tree->root : NULL;
+}
+
+int tree_merge(struct writer *writer, const struct merge *merge, struct tree *out,
+               struct strings *conflicts)
+{
+    SCOPED(merger_release)
+    struct merger merger = {writer, writer_blobs(writer), merge, .conflicts = conflicts};
+    OWNED(meeting) *root = memory_new(sizeof(*root));
+    const struct entry *base = root_of(merge->base);
+    AUTO_TREE merged = {0};
+
+    merger.same_links = ref_same(&merge->base->links.root, &merge->ours->links.root) &&
+                        ref_same(&merge->base->links.root, &merge->theirs->links.root);
+    TRY(comparison_start(&merger.comparison, merger.blobs, merge->base, merge->theirs));
+    TRY(merge_directory(&merger, base, root_of(merge->ours), root_of(merge->theirs), root));
+    /* Two first versions each made up a root, which is nobody's change. */
+    if (root->conflict && base)
+        note_conflict(&merger);
+    if (merger.conflict_count)
+        return fail(E_CONFLICT, "both sides changed %llu path%s",
+                    (unsigned long long)merger.conflict_count,
+                    merger.conflict_count == 1 ? "" : "s");
+    entry_copy(&merged.root, &root->directory);
+    TRY(identities_settle(writer, merge, &merger.linked, &merged));
+    tree_copy(out, &merged);
+    return 0;
+}
