@@ -2,10 +2,12 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "tools/cli/config.h"
 #include "tools/cli/help.h"
 #include "tools/cli/interrupt.h"
 #include "tools/cli/options.h"
 #include "tools/cli/output.h"
+#include "tools/mounts/helpers.h"
 
 /* With a standard descriptor closed, the next file opened would take its number and its output. */
 static void occupy_standard_descriptors(void)
@@ -59,7 +61,24 @@ static int dispatch(size_t count, char *const *words, struct args *args)
     if (args_flag(args, &option_help))
         return show_help(command);
     output_start(args_flag(args, &option_json));
+    if (strcmp(command->name, "help") != 0)
+        TRY(config_apply(args));
     return command->run(args);
+}
+
+/* Under the name of a helper of mount(8), the program is spoken to in that one's terms. */
+static int dispatch_by_name(int argc, char **argv, struct args *args)
+{
+    SCOPED(strings_release) struct strings words = {0};
+    const char *name = argc ? basename(argv[0]) : "";
+
+    if (!strncmp(name, "mount.", strlen("mount.")))
+        TRY(helper_translate_mount(argc, argv, &words));
+    else if (!strncmp(name, "umount.", strlen("umount.")))
+        TRY(helper_translate_umount(argc, argv, &words));
+    else
+        return dispatch(MAX(argc, 1) - 1, argv + 1, args);
+    return words.count ? dispatch(words.count, words.items, args) : 0;
 }
 
 int main(int argc, char **argv)
@@ -68,7 +87,7 @@ int main(int argc, char **argv)
 
     occupy_standard_descriptors();
     interrupt_catch();
-    int r = dispatch(MAX(argc, 1) - 1, argv + 1, &args);
+    int r = dispatch_by_name(argc, argv, &args);
     int status = output_finish(r);
     if (r == -E_USAGE && !output_is_json())
         fprintf(stderr, "See 'berthfs help%s%s'.\n", args.command ? " " : "",

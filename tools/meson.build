@@ -4,6 +4,10 @@ commands = []
 command_sources = []
 
 # Mounts
+commands += ['unmount', 'commit']
+command_sources += files(
+  'mounts/client.c', 'mounts/daemon.c', 'mounts/helpers.c', 'mounts/logging.c', 'mounts/report.c',
+  'mounts/workload.c')
 
 # Files
 
@@ -12,7 +16,7 @@ command_sources = []
 # Upkeep
 
 # Operating
-commands += ['help']
+commands += ['health', 'metrics', 'help']
 
 each_command = ''
 foreach name : commands
@@ -21,9 +25,18 @@ foreach name : commands
 endforeach
 
 cli_sources = files(
-  'cli/args.c', 'cli/command.c', 'cli/help.c', 'cli/interrupt.c', 'cli/open.c', 'cli/options.c',
-  'cli/output.c', 'cli/parse.c', 'cli/progress.c', 'cli/suggest.c')
+  'cli/args.c', 'cli/command.c', 'cli/config.c', 'cli/help.c', 'cli/interrupt.c', 'cli/open.c',
+  'cli/options.c', 'cli/output.c', 'cli/parse.c', 'cli/progress.c', 'cli/suggest.c')
 cli = static_library('cli', cli_sources, command_sources,
                      c_args: '-DEACH_COMMAND=' + each_command, dependencies: [fs, archive])
 
 berthfs = executable('berthfs', 'main.c', link_with: cli, dependencies: [fs, archive], install: true)
+
+# mount(8) looks for its helpers in /sbin only, which /usr/sbin is another name for.
+helper_dir = get_option('prefix') == '/usr/local' ? '/sbin' : get_option('sbindir')
+foreach name : ['mount.berthfs', 'mount.fuse.berthfs', 'umount.fuse.berthfs']
+  install_symlink(name, install_dir: helper_dir,
+                  pointing_to: get_option('prefix') / get_option('bindir') / 'berthfs')
+endforeach
+
+subdir('manual')

@@ -19,8 +19,8 @@
  * {"op": "metrics"}
  *     Never waits for the store.
  *     {"volume", "directory", "branch", "version", "problems": [text], "uncommitted_bytes",
- *      "unsent_bytes", "cache_bytes", "cache_limit", "last_commit_age", "commits",
+ *      "unsent_bytes", "cache_bytes", "cache_limit", "last_commit_age_ms", "commits",
  *      "commit_failures", "cache_hits", "cache_misses", "store_requests", "store_errors",
- *      "store_request_time", "bytes_sent", "bytes_received", "fuse_requests"}
+ *      "store_request_time_ms", "bytes_sent", "bytes_received", "fuse_requests"}
  *     The mount is healthy when it has no problems. */
 #pragma once

@@ -77,7 +77,8 @@ static int open_private(const char *path, uid_t user, int *runtime)
     return 0;
 }
 
-int runtime_open_own(int *runtime)
+/* path may be NULL. */
+static int open_own(int *runtime, char **path)
 {
     SCOPED(strings_release) struct strings places = {0};
     struct saved_error first = {0};
@@ -87,11 +88,25 @@ int runtime_open_own(int *runtime)
         int r = directory_make_all(places.items[i], 0700);
         if (r == 0)
             r = open_private(places.items[i], geteuid(), runtime);
+        if (r == 0 && path)
+            *path = string_copy(places.items[i]);
         if (r == 0)
             return 0;
         error_save(&first, r);
     }
     return error_restore(&first);
+}
+
+int runtime_open_own(int *runtime)
+{
+    return open_own(runtime, NULL);
+}
+
+int control_runtime_directory(char **path)
+{
+    AUTO_CLOSE int runtime = -1;
+
+    return open_own(&runtime, path);
 }
 
 static int find_for_user(const char *record, uid_t user, int *runtime)
@@ -172,7 +187,7 @@ int control_record(const char *directory, json_t **record)
     return 0;
 }
 
-typedef void (*record_fn)(void *context, int runtime, const char *directory, const json_t *record);
+typedef void (*record_fn)(void *context, int runtime, const char *directory, json_t *record);
 
 static void visit_place(int runtime, record_fn visit, void *context)
 {
@@ -208,18 +223,47 @@ static void visit_own_records(record_fn visit, void *context)
     error_restore(&message);
 }
 
-static void forget_if_dead(void *cache_dir, int runtime, const char *directory,
-                           const json_t *record)
+int runtime_write_record(int record, const json_t *content)
+{
+    AUTO_FREE char *text = json_dumps(content, JSON_COMPACT);
+
+    if (!text)
+        return fail(EINVAL, "cannot encode the record of the mount");
+    if (ftruncate(record, 0) < 0)
+        return fail_system("cannot write the record of the mount");
+    int r = file_write_at(record, text, strlen(text), 0);
+    return r < 0 ? fail_within(r, "the record of the mount") : 0;
+}
+
+/* Replaces the record of a dead mount, or with NULL removes it. */
+static void forget(int runtime, const char *directory, const json_t *replacement)
 {
     struct runtime_names names = runtime_names(directory);
-    AUTO_FREE char *used = text_json_get(record, "cache_dir");
-    AUTO_CLOSE int lock = -1;
+    AUTO_CLOSE int record = -1;
 
-    if (!used || strcmp(used, cache_dir) != 0 ||
-        runtime_lock_record(runtime, names.record, false, &lock) < 0)
+    if (runtime_lock_record(runtime, names.record, false, &record) < 0)
         return;
     unlinkat(runtime, names.socket, 0);
-    unlinkat(runtime, names.record, 0);
+    if (!replacement || runtime_write_record(record, replacement) < 0)
+        unlinkat(runtime, names.record, 0);
+}
+
+void control_forget(const char *directory)
+{
+    AUTO_CLOSE int runtime = -1;
+
+    if (runtime_find(directory, &runtime) == 0)
+        forget(runtime, directory, NULL);
+}
+
+static void forget_if_dead(void *cache_dir, int runtime, const char *directory, json_t *record)
+{
+    AUTO_FREE char *used = text_json_get(record, "cache_dir");
+
+    json_object_del(record, "recover");
+    json_object_del(record, "recover_hex");
+    if (used && !strcmp(used, cache_dir))
+        forget(runtime, directory, mountpoint_find(directory, NULL) > 0 ? record : NULL);
 }
 
 void control_forget_cache(const char *cache_dir)
@@ -227,8 +271,7 @@ void control_forget_cache(const char *cache_dir)
     visit_own_records(forget_if_dead, (void *)cache_dir);
 }
 
-static void add_directory(void *directories, int runtime, const char *directory,
-                          const json_t *record)
+static void add_directory(void *directories, int runtime, const char *directory, json_t *record)
 {
     strings_add(directories, directory);
 }

@@ -27,3 +27,4 @@ int runtime_find(const char *directory, int *runtime);
 /* Takes the lock that a living daemon holds on its record, creating that if asked to. -EBUSY if
  * another process has it. Only its holder may write or remove a mount's files. */
 int runtime_lock_record(int runtime, const char *name, bool create, int *record);
+int runtime_write_record(int record, const json_t *content);

@@ -11,7 +11,6 @@
 #include "fs/control/runtime.h"
 #include "fs/control/socket.h"
 #include "store/base/clock.h"
-#include "store/base/file.h"
 
 enum {
     CLAIM_WAIT_MS = 2000,
@@ -59,21 +58,6 @@ static int claim(struct control_server *server, const char *directory)
     }
 }
 
-static int write_record(const struct control_server *server, const char *directory,
-                        const json_t *record)
-{
-    AUTO_JSON *whole = json_deep_copy(record);
-
-    text_json_set(whole, "directory", directory);
-    AUTO_FREE char *text = json_dumps(whole, JSON_COMPACT);
-    if (!text)
-        return fail(EINVAL, "cannot encode the record of the mount");
-    if (ftruncate(server->record, 0) < 0)
-        return fail_system("cannot write the record of the mount");
-    int r = file_write_at(server->record, text, strlen(text), 0);
-    return r < 0 ? fail_within(r, "the record of the mount") : 0;
-}
-
 static int start_listening(struct control_server *server, const char *directory,
                            const json_t *record)
 {
@@ -90,7 +74,10 @@ static int start_listening(struct control_server *server, const char *directory,
         fchmodat(server->runtime, server->names.socket, 0600, 0) < 0 ||
         listen(server->listener, SOMAXCONN) < 0)
         return fail_system("cannot create the control socket for %s", directory);
-    return write_record(server, directory, record);
+
+    AUTO_JSON *whole = json_deep_copy(record);
+    text_json_set(whole, "directory", directory);
+    return runtime_write_record(server->record, whole);
 }
 
 int control_listen(const char *directory, const json_t *record, struct control_server **out)

@@ -36,7 +36,12 @@ int control_ask_within(const char *directory, const json_t *request, int64_t tim
                        control_event_fn on_event, void *context, json_t **reply);
 /* Reads a directory's record, or gives -ENOENT. */
 int control_record(const char *directory, json_t **record);
-/* Removes the records of dead mounts that used a cache, once its work is stored or discarded. */
+/* Removes the records of dead mounts that used a cache, once its work is stored or discarded. Where
+ * the dead mount is still in place, its record stays, and only loses "recover". */
 void control_forget_cache(const char *cache_dir);
 /* Adds the directory of each of this user's records, of living and dead mounts alike. */
 void control_directories(struct strings *directories);
+/* Removes the record of a directory, unless its daemon lives. */
+void control_forget(const char *directory);
+/* Gives the path of this user's runtime directory, creating it if need be. */
+int control_runtime_directory(char **path);

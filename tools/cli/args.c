@@ -10,7 +10,8 @@ void args_release(struct args *args)
         free(args->settings[i].text);
     free(args->settings);
     strings_release(&args->operands);
-    free(args->new_policy.expiries);
+    strings_release(&args->configured_variables);
+    policy_release(&args->new_policy);
     explicit_bzero(args, sizeof(*args));
 }
 
@@ -27,6 +28,25 @@ int path_make_absolute(const char *path, char **out)
         return fail_system("cannot find the working directory for %s", path);
     *out = string_format("%s/%s", strcmp(here, "/") ? here : "", path);
     return 0;
+}
+
+void option_normalise_name(char *name)
+{
+    size_t dashes = strspn(name, "-");
+
+    memmove(name, name + dashes, strlen(name + dashes) + 1);
+    for (char *c = name; *c; c++)
+        *c = *c == '_' ? '-' : (char)tolower((unsigned char)*c);
+}
+
+const char *option_unquote(char *value)
+{
+    size_t length = strlen(value);
+
+    if (length < 2 || (*value != '"' && *value != '\'') || value[length - 1] != *value)
+        return value;
+    value[length - 1] = '\0';
+    return value + 1;
 }
 
 /* The index of a word among choices written as "a|b|c", or -1. */

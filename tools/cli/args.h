@@ -18,6 +18,7 @@ struct args {
     struct strings operands;
     struct setting *settings; /* in the order given, the config file's first */
     size_t setting_count;
+    struct strings configured_variables; /* of the environment, set by the config file */
     /* What args_volume_options lends out. */
     struct user_key key;
     struct policy new_policy;
@@ -31,6 +32,11 @@ int args_parse(struct args *args, const struct command *command, size_t count, c
 /* Checks a value and adds it. text is NULL for a bare flag. */
 int args_add(struct args *args, const struct option_spec *option, const char *text,
              bool configured);
+
+/* For options written in a file. Both work in place: "Cache_size" becomes "cache-size", and a value
+ * loses the quotes around it. */
+void option_normalise_name(char *name);
+const char *option_unquote(char *value);
 
 /* NULL past the last. */
 const char *args_operand(const struct args *args, size_t index);

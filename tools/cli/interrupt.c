@@ -46,6 +46,11 @@ void interrupt_release(void)
     interrupt_pass_on();
 }
 
+int interrupt_caught(void)
+{
+    return caught;
+}
+
 void interrupt_pass_on(void)
 {
     if (caught)

@@ -7,5 +7,7 @@
 void interrupt_catch(void);
 /* For a command that handles signals itself. */
 void interrupt_release(void);
+/* The signal that came, or 0. */
+int interrupt_caught(void);
 /* Ends the program with the signal that interrupted it, as shells expect; returns if none did. */
 void interrupt_pass_on(void);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "store/base/log.h"
 #include "tools/cli/progress.h"
 
 enum {
@@ -20,6 +21,7 @@ static const struct failure_kind {
 
 static struct {
     bool json;
+    bool to_log;
     json_t *object;
     bool in_list;
     bool has_items;
@@ -34,6 +36,11 @@ void output_start(bool json)
 bool output_is_json(void)
 {
     return state.json;
+}
+
+void output_send_to_log(void)
+{
+    state.to_log = true;
 }
 
 const char *plural(uint64_t count)
@@ -69,7 +76,10 @@ int output_line(const char *format, ...)
     va_start(args, format);
     add_line(&line, format, args);
     va_end(args);
-    return output_bytes(buf_slice(&line));
+    if (!state.to_log)
+        return output_bytes(buf_slice(&line));
+    log_info("%.*s", (int)line.size - 1, buf_string(&line));
+    return 0;
 }
 
 int output_labelled(const char *label, const char *format, ...)
@@ -166,6 +176,11 @@ static const struct failure_kind *failure_kind_of(int r)
     return kind;
 }
 
+int output_status(int r)
+{
+    return r < 0 ? failure_kind_of(r)->status : r;
+}
+
 int output_finish(int r)
 {
     const struct failure_kind *kind = failure_kind_of(r);
@@ -182,9 +197,10 @@ int output_finish(int r)
     json_decref(TAKE(state.object));
     error_save(&failure, error_restore(&state.write_error));
     /* A reader that has had enough, as `head` does, needs no message. */
-    if (failure.code && (failure.code != -EPIPE || state.write_error.code != -EPIPE))
+    bool reader_left = failure.code == -EPIPE && state.write_error.code == -EPIPE;
+    if (failure.code && state.to_log)
+        log_error("%s", failure.message);
+    else if (failure.code && !reader_left)
         output_notice("%s", failure.message);
-    if (r > 0)
-        return r;
-    return failure.code ? kind->status : 0;
+    return output_status(r ? r : failure.code);
 }

@@ -10,6 +10,8 @@
 
 void output_start(bool json);
 bool output_is_json(void);
+/* For a daemon whose log is read by a program: lines for people and the error go to the log. */
+void output_send_to_log(void);
 
 /* A line for people. Whatever could steer a terminal is escaped, tabs and newlines too. */
 int output_line(const char *format, ...) PRINTF_LIKE(1, 2);
@@ -31,5 +33,7 @@ void output_list(const char *key);
 /* Adds to that array, and takes the item over. */
 int output_item(json_t *item);
 
+/* The exit status for a command that returned r. */
+int output_status(int r);
 /* Ends the output of a command that returned r, prints its error, and gives the exit status. */
 int output_finish(int r);

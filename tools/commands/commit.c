@@ -1,0 +1,30 @@
+#include "fs/control/mountpoint.h"
+#include "tools/cli/options.h"
+#include "tools/mounts/client.h"
+
+static int run(struct args *args)
+{
+    AUTO_FREE char *directory = NULL;
+    AUTO_JSON *request = NULL;
+    AUTO_JSON *report = NULL;
+
+    TRY(mountpoint_resolve(args_operand(args, 0), &directory));
+    TRY(mount_commit_request(args, "commit", &request));
+    int r = mount_ask(directory, request, mount_show_progress, NULL, &report);
+    return report_output(report, r);
+}
+
+const struct command command_commit = {
+    .name = "commit",
+    .group = GROUP_MOUNTS,
+    .operands = "DIR",
+    .summary = "store a mount's changes and stay mounted",
+    .description = "Stores every write that has returned as one new version. Writers go on "
+                   "meanwhile, and what they write belongs to the next commit. If nothing has "
+                   "changed, no version is made. Exit status 0 means that the work is stored.",
+    .options = OPTIONS(&option_message, &option_idempotency_key, &option_json),
+    .examples = EXAMPLES({"berthfs commit /data -m 'Tests pass'", "make a checkpoint"},
+                         {"berthfs commit /data --idempotency-key step-7",
+                          "commit once, however often this is retried"}),
+    .run = run,
+};

@@ -1,0 +1,62 @@
+#include "fs/control/mountpoint.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output.h"
+#include "tools/commands/diff_versions.h"
+#include "tools/mounts/client.h"
+
+/* Changes are kept as text until all have come, so that a slow reader does not hold the mount up.
+ */
+static int keep_change(void *changes, const json_t *event)
+{
+    AUTO_FREE char *text = json_dumps(event, JSON_COMPACT);
+
+    if (text && !strcmp(member_text(event, "event"), "change"))
+        strings_add(changes, text);
+    return 0;
+}
+
+static int show_change(const char *text)
+{
+    AUTO_JSON *change = json_loads(text, 0, NULL);
+    const char *kind = member_text(change, "change");
+
+    json_object_del(change, "event");
+    TRY(output_line("%-8s %s%s", strcmp(kind, "left_out") ? kind : "left out",
+                    member_text(change, "path"),
+                    strcmp(member_text(change, "type"), "directory") ? "" : "/"));
+    return output_item(TAKE(change));
+}
+
+static int run(struct args *args)
+{
+    SCOPED(strings_release) struct strings changes = {0};
+    AUTO_FREE char *directory = NULL;
+    AUTO_JSON *status = NULL;
+
+    if (args->operands.count > 1)
+        return diff_of_versions(args);
+    if (!mount_named_by(args_operand(args, 0), &directory))
+        return fail(ENOENT, "no volume is mounted on %s; to compare versions, name a REV too",
+                    args_operand(args, 0));
+    TRY(mount_query(directory, "diff", keep_change, &changes, &status));
+    json_object_update(output_object(), status);
+    output_list("changes");
+    for (size_t i = 0; i < changes.count; i++)
+        TRY(show_change(changes.items[i]));
+    return 0;
+}
+
+const struct command command_diff = {
+    .name = "diff",
+    .group = GROUP_MOUNTS,
+    .operands = "DIR\nVOLUME REV [REV]",
+    .summary = "list the paths that changed",
+    .description = "For a mount, lists what the next commit will create, update and delete, and "
+                   "what the rules leave out. For a volume, lists what differs between two "
+                   "versions. Alters nothing, and exits with 0 whether or not there are changes.",
+    .options = OPTIONS(&option_at, &option_branch, ACCESS_OPTIONS),
+    .examples =
+        EXAMPLES({"berthfs diff /data", "see what the next commit holds"},
+                 {"berthfs diff s3://bucket/users/42 11 12", "see what version 12 changed"}),
+    .run = run,
+};

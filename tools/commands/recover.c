@@ -1,0 +1,58 @@
+#include "tools/cli/output.h"
+#include "tools/mounts/client.h"
+#include "tools/mounts/settings.h"
+
+static const struct option_spec option_discard = {
+    .name = "discard",
+    .help = "throw the uncommitted work away, and only release the lock",
+};
+
+static void show_reports(const json_t *reports)
+{
+    SCOPED(strings_release) struct strings lines = {0};
+
+    for (size_t i = 0; i < json_array_size(reports); i++)
+        report_describe(json_array_get(reports, i), &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        output_line("%s", lines.items[i]);
+}
+
+static int run(struct args *args)
+{
+    AUTO_MOUNT_SETTINGS settings = {0};
+    AUTO_JSON *reports = NULL;
+    struct saved_error failure = {0};
+
+    TRY(mount_settings_read(args, &settings));
+    /* The cache records these. A config file's need not be what the mount ended up with. */
+    struct mount_options options = settings.options;
+    if (!args_typed(args, &option_include) && !args_typed(args, &option_exclude) &&
+        !args_typed(args, &option_ignore_file))
+        options.rules = NULL;
+    if (!args_typed(args, &option_branch))
+        options.branch = NULL;
+
+    error_save(&failure, mount_recover(&options, args_flag(args, &option_discard), &reports));
+    output_set("reports", reports ? json_incref(reports) : json_array());
+    show_reports(reports);
+    if (!failure.code && !json_array_size(reports))
+        output_line("Nothing to recover.");
+    return error_restore(&failure);
+}
+
+const struct command command_recover = {
+    .name = "recover",
+    .group = GROUP_MOUNTS,
+    .operands = "VOLUME",
+    .summary = "commit the work that a crashed mount left in its cache",
+    .description =
+        "Commits what a killed daemon or a failed commit left in the cache, and releases its lock, "
+        "without mounting. Having nothing to do is success.\n"
+        "The cache records the branch and the rules that it was mounted with, and those are used. "
+        "Any that are given here must be the same.",
+    .options =
+        OPTIONS(&option_cache_dir, &option_discard, &option_branch, RULE_OPTIONS, ACCESS_OPTIONS),
+    .examples = EXAMPLES({"berthfs recover s3://bucket/users/42 --cache-dir /var/cache/user-42",
+                          "store what a crashed mount left"}),
+    .run = run,
+};

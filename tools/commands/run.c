@@ -1,0 +1,120 @@
+#include "fs/control/mountpoint.h"
+#include "store/base/clock.h"
+#include "tools/cli/output.h"
+#include "tools/mounts/client.h"
+#include "tools/mounts/logging.h"
+#include "tools/mounts/settings.h"
+#include "tools/mounts/workload.h"
+
+enum {
+    FIRST_COMMAND_WORD = 2
+};
+
+struct supervision {
+    struct workload *workload;
+    const char *directory;
+    json_t *request; /* to unmount */
+    int status;      /* the command's */
+};
+
+/* Runs the command and then ends the mount, whatever processes it has left behind. If the request
+ * does not get through, a mount that is merely detached keeps the work on a rescue branch. */
+static void *supervise(void *argument)
+{
+    struct supervision *supervision = argument;
+    AUTO_JSON *report = NULL;
+
+    supervision->status = workload_run(supervision->workload);
+    json_object_set_new(supervision->request, "discard", json_boolean(supervision->status));
+    json_object_set_new(supervision->request, "force", json_true());
+    json_object_set_new(supervision->request, "reason", json_string("run"));
+    int r = control_ask(supervision->directory, supervision->request, mount_show_progress, NULL,
+                        &report);
+    if (r == -ENOTCONN && mountpoint_find(supervision->directory, NULL) > 0)
+        mountpoint_unmount(supervision->directory, UNMOUNT_DETACH);
+    return NULL;
+}
+
+static int serve(const struct mount_options *options, struct supervision *supervision,
+                 json_t **report)
+{
+    struct mount *mount = NULL;
+    pthread_t thread;
+
+    TRY(mount_start(options, &mount));
+    waiter_set(NULL);
+    if (pthread_create(&thread, NULL, supervise, supervision) != 0) {
+        mountpoint_unmount(options->directory, UNMOUNT_DETACH);
+        mount_wait(mount, report);
+        return fail(EAGAIN, "cannot start a thread for the command");
+    }
+    int r = mount_wait(mount, report);
+    pthread_join(thread, NULL);
+    return r;
+}
+
+/* Standard output is the command's, so people are told on standard error. */
+static void tell(json_t *report, int status)
+{
+    SCOPED(strings_release) struct strings lines = {0};
+
+    json_object_update(output_object(), report);
+    output_set("command_status", status < 0 ? json_null() : json_integer(status));
+    if (output_is_json())
+        return;
+    if (status > 0)
+        output_notice("The command ended with status %d.", status);
+    report_describe(report, &lines);
+    for (size_t i = 0; i < lines.count; i++)
+        output_notice("%s", lines.items[i]);
+}
+
+static int serve_with_log(const struct args *args, const struct mount_options *options,
+                          struct supervision *supervision, json_t **report)
+{
+    AUTO_LOGGING logging = LOGGING_UNSTARTED;
+
+    TRY(logging_start(&logging, args, LOG_LEVEL_WARNING));
+    return logging_failure(&logging, serve(options, supervision, report));
+}
+
+static int run(struct args *args)
+{
+    AUTO_MOUNT_SETTINGS settings = {0};
+    AUTO_WORKLOAD workload = {0};
+    AUTO_JSON *request = NULL;
+    AUTO_JSON *report = NULL;
+    struct saved_error failure = {0};
+
+    TRY(mount_commit_request(args, "unmount", &request));
+    TRY(mount_settings_read(args, &settings));
+    settings.options.for_command = true;
+    TRY(workload_prepare(&workload, settings.directory, args->operands.items + FIRST_COMMAND_WORD,
+                         args->operands.count - FIRST_COMMAND_WORD, &args->configured_variables));
+
+    struct supervision supervision = {&workload, settings.directory, request, -1};
+    error_save(&failure, serve_with_log(args, &settings.options, &supervision, &report));
+    tell(report, supervision.status);
+    if (supervision.status <= 0)
+        return error_restore(&failure);
+    if (failure.code)
+        output_notice("%s", failure.message);
+    return supervision.status;
+}
+
+const struct command command_run = {
+    .name = "run",
+    .group = GROUP_MOUNTS,
+    .operands = "VOLUME DIR -- COMMAND...",
+    .summary = "run a command in a mount, and commit if it succeeds",
+    .description =
+        "Mounts VOLUME on DIR, runs COMMAND there, and unmounts. If COMMAND exits with 0, its "
+        "changes are committed. Otherwise they are discarded, and its status is passed on.\n"
+        "Signals are passed on to COMMAND. Processes that it leaves behind do not delay the "
+        "commit, and lose the directory. If run itself is killed, recover keeps the unfinished "
+        "work on a rescue branch.",
+    .options = OPTIONS(&option_message, &option_idempotency_key, MOUNT_OPTIONS, ACCESS_OPTIONS),
+    .examples = EXAMPLES({"berthfs run s3://bucket/users/42 /data -m Build -- make",
+                          "keep the results only if the build succeeds"}),
+    .run = run,
+};
