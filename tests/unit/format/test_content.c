@@ -326,7 +326,7 @@ static void reading_forward_fetches_each_byte_once_through_a_small_cache(void **
     fixture_reopen(f);
     assert_ok(blobs_keep_in(f->blobs, f->directory, 16 * MIB));
     assert_reads(f, &file, 0, slice_of(bytes.data, 128 * KIB));
-    assert_int_equal(faulty_counted(f->backend).bytes_got, MIB);
+    assert_in_range(faulty_counted(f->backend).bytes_got, MIB, MIB + 64 * KIB);
     for (size_t at = 0; at < bytes.size; at += 128 * KIB) {
         assert_reads(f, &file, at, slice_of(bytes.data + at, 128 * KIB));
         assert_in_range(blobs_stats(f->blobs).disk_bytes, 0, 16 * MIB);

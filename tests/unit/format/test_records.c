@@ -84,7 +84,8 @@ static void every_kind_of_entry_comes_back_and_keeps_its_encoding(void **state)
     add_checked(&items, "tiny", &tiny);
     add_checked(&items, "twin", &linked);
     page_encode(&directory_map, 0, COUNT_OF(types) + 2, buf_slice(&items), &page);
-    assert_hash(buf_slice(&page), "GOLD1");
+    assert_hash(buf_slice(&page),
+                "0f6445c9ee83a21cd271e9788ca9e0d879ef1c03bce4944fc66153a95679cdc3");
 }
 
 static void extents_and_pack_tables_keep_their_encoding(void **state)
@@ -97,7 +98,8 @@ static void extents_and_pack_tables_keep_their_encoding(void **state)
     buf_add(&bytes, key.data, key.size);
     pack_table_append(&(struct pack_table){BLOB_METADATA, &ref, 1}, NULL, ref.pack,
                       slice_of_string("head"), &bytes);
-    assert_hash(buf_slice(&bytes), "GOLD2");
+    assert_hash(buf_slice(&bytes),
+                "b1ac8297bc215b9df48ace8d183f31e30d5c6ddcba2542789a95951221832926");
 }
 
 static int measure(const struct map_type *type, struct slice key, const struct entry *entry)
