@@ -5,7 +5,8 @@
 #include <time.h>
 
 #include "store/backend/directory.h"
-#include "store/base/text.h"
+#include "store/backend/s3.h"
+#include "store/backend/url.h"
 
 int64_t backend_stats_start(void)
 {
@@ -30,15 +31,8 @@ static int open_file_url(const char *rest, int64_t timeout_ms, struct backend **
         rest += strlen("localhost");
     if (*rest != '/')
         return fail(E_USAGE, "a file URL needs an absolute path, as in file:///srv/volume");
-    while (*rest) {
-        uint8_t byte;
-        bool escaped =
-            *rest == '%' && text_parse_hex(slice_of(rest + 1, strnlen(rest + 1, 2)), &byte, 1);
-        if (escaped && !byte)
-            return fail(E_USAGE, "a path cannot hold %%00");
-        buf_add(&path, escaped ? (const void *)&byte : rest, 1);
-        rest += escaped ? 3 : 1;
-    }
+    if (!url_add_decoded(&path, rest, false))
+        return fail(E_USAGE, "a path cannot hold %%00");
     return directory_backend_open(buf_string(&path), timeout_ms, out);
 }
 
@@ -47,6 +41,7 @@ static const struct scheme {
     int (*open)(const char *rest, int64_t timeout_ms, struct backend **out);
 } schemes[] = {
     {"file", open_file_url},
+    {"s3", s3_open},
 };
 
 int backend_open(const char *location, int64_t timeout_ms, struct backend **out)

@@ -1,3 +1,7 @@
 test_backends = declare_dependency(
   link_with: static_library('test-backends', 'faulty.c', 'ram.c', dependencies: store),
   dependencies: store)
+
+unit_tests += {
+  'backend-contract': [files('test_contract.c'), test_backends],
+}

@@ -1,0 +1,228 @@
+#include "store/backend/credentials.h"
+
+#include "store/backend/credentials_service.h"
+#include "store/backend/profile.h"
+#include "store/backend/setting.h"
+#include "store/base/clock.h"
+#include "store/base/log.h"
+
+enum {
+    RENEW_AHEAD_MS = 5 * 60 * 1000, /* or half of a shorter life */
+    RENEW_PAUSE_MS = 1000,          /* at least, so that short lives cause no flood */
+    RENEW_AGAIN_MS = 10 * 1000,     /* after a failure that the old credentials outlive */
+    REREAD_MS = 60 * 1000,          /* of credentials that name no expiry */
+    EARLY_PATIENCE_MS = 3000,       /* a request that could go ahead waits no longer */
+    TURN_POLL_MS = 10,
+};
+
+struct credentials_source {
+    struct credentials environment;
+    struct profile_place place;
+    struct credentials_services services;
+    pthread_mutex_t lock; /* guards all below; not held while renewing */
+    struct credentials current;
+    int64_t renew_at;
+    bool refused;
+    bool renewing;
+};
+
+void credentials_release(struct credentials *credentials)
+{
+    free(credentials->key_id);
+    free(credentials->secret);
+    free(credentials->token);
+    *credentials = (struct credentials){0};
+}
+
+static void credentials_copy(struct credentials *out, const struct credentials *from)
+{
+    *out = *from;
+    out->key_id = string_copy(from->key_id);
+    out->secret = string_copy(from->secret);
+    out->token = string_copy(from->token);
+}
+
+struct credentials_source *credentials_source_new(const char *region, const char *ca_file)
+{
+    struct credentials_source *source = memory_new(sizeof(*source));
+
+    source->environment.key_id = setting_get("AWS_ACCESS_KEY_ID");
+    source->environment.secret = setting_get("AWS_SECRET_ACCESS_KEY");
+    source->environment.token = setting_get("AWS_SESSION_TOKEN");
+    source->environment.origin = "the environment";
+    profile_place_init(&source->place);
+    credentials_services_init(&source->services, region, ca_file);
+    pthread_mutex_init(&source->lock, NULL);
+    return source;
+}
+
+void credentials_source_free(struct credentials_source *source)
+{
+    credentials_release(&source->environment);
+    credentials_release(&source->current);
+    profile_place_release(&source->place);
+    credentials_services_release(&source->services);
+    pthread_mutex_destroy(&source->lock);
+    free(source);
+}
+
+static int load_environment(const struct credentials *environment, struct credentials *out)
+{
+    if (!environment->key_id || !environment->secret)
+        return fail(EACCES, "set both AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or neither");
+    credentials_copy(out, environment);
+    return 0;
+}
+
+/* Leaves `out` empty if the default profile has nothing to say about credentials. */
+static int load_profile(const struct profile_place *place, struct credentials *out)
+{
+    SCOPED(profile_release) struct profile profile = {0};
+
+    TRY(profile_load(place, &profile));
+    if (place->chosen && !profile.exists)
+        return fail(EACCES, "AWS_PROFILE names %s, but %s has no such profile", place->name,
+                    place->credentials_path ? place->credentials_path : "~/.aws/credentials");
+    if (profile.role_arn || (!profile.key_id && (profile.credential_process || profile.sso)))
+        return fail(EACCES,
+                    "the AWS profile %s uses role_arn, SSO or credential_process, which are not "
+                    "supported: see `aws configure export-credentials`",
+                    place->name);
+    if (!profile.key_id != !profile.secret)
+        return fail(EACCES,
+                    "the AWS profile %s needs both aws_access_key_id and aws_secret_access_key",
+                    place->name);
+    if (profile.key_id) {
+        out->key_id = TAKE(profile.key_id);
+        out->secret = TAKE(profile.secret);
+        out->token = TAKE(profile.token);
+    }
+    return 0;
+}
+
+static int load(const struct credentials_source *source, struct attempt *attempt,
+                struct credentials *out)
+{
+    const struct credentials_services *services = &source->services;
+
+    if (source->environment.key_id || source->environment.secret)
+        return load_environment(&source->environment, out);
+    out->renewable = true;
+    out->origin = "the web identity";
+    if (services->identity_file)
+        return credentials_from_sts(services, attempt, out);
+    out->origin = "the AWS profile";
+    TRY(load_profile(&source->place, out));
+    if (out->key_id)
+        return 0;
+    out->origin = "the container's endpoint";
+    if (services->container_url || services->container_path)
+        return credentials_from_container(services, attempt, out);
+    return fail(EACCES,
+                "no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or set up "
+                "a profile, a web identity or a container's endpoint");
+}
+
+static int load_checked(const struct credentials_source *source, struct attempt *attempt,
+                        struct credentials *out)
+{
+    TRY(load(source, attempt, out));
+    TRY(setting_check_secret(out->key_id, "the access key id"));
+    return setting_check_secret(out->token, "the session token");
+}
+
+static bool same_text(const char *a, const char *b)
+{
+    return a && b ? !strcmp(a, b) : a == b;
+}
+
+static bool is_usable(const struct credentials_source *source, int64_t now_ms)
+{
+    const struct credentials *current = &source->current;
+
+    return current->key_id && !source->refused &&
+           (!current->expires_ms || now_ms < current->expires_ms);
+}
+
+static void install(struct credentials_source *source, struct credentials *fresh, int64_t now_ms)
+{
+    const struct credentials *old = &source->current;
+    bool same = same_text(old->key_id, fresh->key_id) && same_text(old->secret, fresh->secret) &&
+                same_text(old->token, fresh->token);
+    int64_t life = fresh->expires_ms - now_ms;
+    int64_t wait = fresh->expires_ms ? life - MIN(life / 2, RENEW_AHEAD_MS) : REREAD_MS;
+
+    fresh->generation = old->generation + !same;
+    credentials_release(&source->current);
+    credentials_copy(&source->current, fresh);
+    source->renew_at = now_ms + MAX(wait, RENEW_PAUSE_MS);
+    source->refused = false;
+}
+
+enum turn {
+    TURN_DONE,
+    TURN_WAIT,
+    TURN_RENEW,
+    TURN_RENEW_EARLY,
+};
+
+static enum turn take_turn(struct credentials_source *source, int64_t now_ms,
+                           struct credentials *out)
+{
+    HOLD(&source->lock);
+    bool usable = is_usable(source, now_ms);
+
+    if (usable && (now_ms < source->renew_at || source->renewing)) {
+        credentials_copy(out, &source->current);
+        return TURN_DONE;
+    }
+    if (source->renewing)
+        return TURN_WAIT;
+    source->renewing = true;
+    return usable ? TURN_RENEW_EARLY : TURN_RENEW;
+}
+
+static int renew(struct credentials_source *source, int64_t patience_ms, int64_t now_ms,
+                 struct credentials *out)
+{
+    SCOPED(credentials_release) struct credentials fresh = {0};
+    int r = load_checked(source, &(struct attempt){.patience_ms = patience_ms}, &fresh);
+    HOLD(&source->lock);
+
+    source->renewing = false;
+    if (r == 0) {
+        install(source, &fresh, now_ms);
+    } else if (r != -EINTR && is_usable(source, now_ms)) {
+        log_warning("cannot renew the credentials yet: %s", error_message());
+        source->renew_at = now_ms + RENEW_AGAIN_MS;
+    } else {
+        /* A source that has worked before may be in the middle of having its file replaced. */
+        return r == -EACCES && source->current.key_id ? -E_EXPIRED : r;
+    }
+    credentials_copy(out, &source->current);
+    return 0;
+}
+
+int credentials_get(struct credentials_source *source, const struct attempt *attempt,
+                    int64_t now_ms, struct credentials *out)
+{
+    for (int64_t waited = 0; waited < attempt->patience_ms; waited += TURN_POLL_MS) {
+        switch (take_turn(source, now_ms, out)) {
+        case TURN_DONE:
+            return 0;
+        case TURN_RENEW:
+            return renew(source, attempt->patience_ms, now_ms, out);
+        case TURN_RENEW_EARLY:
+            return renew(source, MIN(attempt->patience_ms, EARLY_PATIENCE_MS), now_ms, out);
+        case TURN_WAIT:
+            TRY(waiter_sleep(TURN_POLL_MS));
+        }
+    }
+    return fail(E_PASSING, "the renewal of the credentials gets no answer");
+}
+
+void credentials_refused(struct credentials_source *source, const struct credentials *refused)
+{
+    HOLD(&source->lock);
+    source->refused |= refused->generation == source->current.generation;
+}
