@@ -1,6 +1,5 @@
 /* The berthfs program: finds the command, runs it, and turns its result into an exit status. */
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "tools/cli/config.h"
 #include "tools/cli/help.h"
@@ -23,6 +22,11 @@ static bool asks_for_json(size_t count, char *const *words)
         if (!strcmp(words[i], "--json"))
             return true;
     return false;
+}
+
+static bool is_help(const struct command *command)
+{
+    return !strcmp(command->name, "help");
 }
 
 static int show_help(const struct command *command)
@@ -61,7 +65,7 @@ static int dispatch(size_t count, char *const *words, struct args *args)
     if (args_flag(args, &option_help))
         return show_help(command);
     output_start(args_flag(args, &option_json));
-    if (strcmp(command->name, "help") != 0)
+    if (!is_help(command))
         TRY(config_apply(args));
     return command->run(args);
 }
@@ -88,10 +92,8 @@ int main(int argc, char **argv)
     occupy_standard_descriptors();
     interrupt_catch();
     int r = dispatch_by_name(argc, argv, &args);
-    int status = output_finish(r);
-    if (r == -E_USAGE && !output_is_json())
-        fprintf(stderr, "See 'berthfs help%s%s'.\n", args.command ? " " : "",
-                args.command ? args.command->name : "");
+    int status =
+        output_finish(r, args.command && !is_help(args.command) ? args.command->name : NULL);
     if (r == -EINTR)
         interrupt_pass_on();
     return status;

@@ -181,7 +181,7 @@ int output_status(int r)
     return r < 0 ? failure_kind_of(r)->status : r;
 }
 
-int output_finish(int r)
+int output_finish(int r, const char *topic)
 {
     const struct failure_kind *kind = failure_kind_of(r);
     struct saved_error failure = {0};
@@ -202,5 +202,7 @@ int output_finish(int r)
         log_error("%s", failure.message);
     else if (failure.code && !reader_left)
         output_notice("%s", failure.message);
+    if (r == -E_USAGE && !state.json && !state.to_log)
+        fprintf(stderr, "See 'berthfs help%s%s'.\n", topic ? " " : "", topic ? topic : "");
     return output_status(r ? r : failure.code);
 }

@@ -35,5 +35,6 @@ int output_item(json_t *item);
 
 /* The exit status for a command that returned r. */
 int output_status(int r);
-/* Ends the output of a command that returned r, prints its error, and gives the exit status. */
-int output_finish(int r);
+/* Ends the output of a command that returned r, prints its error, and gives the exit status. Bad
+ * usage points to the help on a topic, or with NULL to the overview. */
+int output_finish(int r, const char *topic);
