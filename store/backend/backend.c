@@ -7,6 +7,7 @@
 #include "store/backend/directory.h"
 #include "store/backend/s3.h"
 #include "store/backend/url.h"
+#include "store/backend/vercel.h"
 
 int64_t backend_stats_start(void)
 {
@@ -42,6 +43,7 @@ static const struct scheme {
 } schemes[] = {
     {"file", open_file_url},
     {"s3", s3_open},
+    {"blob", vercel_open},
 };
 
 int backend_open(const char *location, int64_t timeout_ms, struct backend **out)
