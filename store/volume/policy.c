@@ -50,6 +50,17 @@ static void remove_expiry(struct policy *policy, const char *glob)
     policy->expiry_count = kept;
 }
 
+static bool replace_expiry(struct policy *policy, const char *glob, int64_t age_ms)
+{
+    for (size_t i = 0; i < policy->expiry_count; i++) {
+        if (strcmp(policy->expiries[i].glob, glob) == 0) {
+            policy->expiries[i].age_ms = age_ms;
+            return true;
+        }
+    }
+    return false;
+}
+
 static char *trimmed_copy(const char *text, size_t size)
 {
     struct slice trimmed = text_trim(slice_of(text, size));
@@ -78,8 +89,9 @@ int policy_set_expiry(struct policy *policy, const char *text)
         return fail(E_USAGE,
                     "%s would remove files as they are written; %s=never removes an expiry", text,
                     glob);
-    remove_expiry(policy, glob);
     if (never)
+        remove_expiry(policy, glob);
+    if (never || replace_expiry(policy, glob, age_ms))
         return 0;
     if (policy->expiry_count >= EXPIRIES_MAX)
         return fail(E_USAGE, "a policy holds at most %d expiries", EXPIRIES_MAX);

@@ -49,8 +49,7 @@ static int check_admitted(const struct lease *lease, const struct attempt *attem
     if (tip && tip->quarantined && !lease->over_quarantine)
         return fail_quarantined(tip->number);
     if (record->overtaken_by)
-        return fail(E_LOCKED, "the lock on %s lapsed and was taken by %s", lease->branch,
-                    record->overtaken_by);
+        return fail(E_LOCKED, "the lock on %s was lost to %s", lease->branch, record->overtaken_by);
     if (record->rescue_branch)
         return fail(E_LOCKED, "an earlier commit went to %s", record->rescue_branch);
     if (record->purpose == PURPOSE_RESCUE)

@@ -1,0 +1,30 @@
+/* Changes to a volume as a whole: its policy, its key, and its end. */
+#pragma once
+
+#include "store/volume/volume.h"
+
+/* Zeroed changes nothing. */
+struct policy_change {
+    bool quota_set;
+    uint64_t quota;
+    bool keep_set;
+    int64_t keep_ms;
+    struct strings expiries; /* as policy_set_expiry takes them */
+};
+
+int policy_apply(struct policy *policy, const struct policy_change *change);
+int volume_change_policy(struct volume *volume, const struct policy_change *change);
+
+/* Wraps the data key with another key. Mounts that are running go on. */
+int volume_rekey(struct volume *volume, const struct user_key *key);
+
+struct destruction {
+    bool repeated; /* there was a tombstone already */
+    uint64_t packs;
+    uint64_t bytes;
+};
+
+/* Puts a tombstone in place of the head and deletes the packs; running it again finishes the job.
+ * Unless `force`, a lease that is being renewed is -E_LOCKED. Borrows the backend. */
+int volume_destroy(struct backend *backend, const struct user_key *key, bool force,
+                   struct destruction *done);

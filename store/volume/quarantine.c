@@ -1,0 +1,107 @@
+#include "store/base/table.h"
+#include "store/volume/amend.h"
+#include "store/volume/history.h"
+#include "store/volume/lock.h"
+
+struct marking {
+    struct blobs *blobs;
+    bool lift;
+    struct quarantine *result;
+    /* For one attempt. */
+    struct head *head;
+    struct catalog_edits *edits;
+    struct table covered;
+};
+
+static void marking_release(struct marking *marking)
+{
+    table_release(&marking->covered);
+}
+
+static bool is_covered(const struct marking *marking, uint64_t number)
+{
+    return number && table_find(&marking->covered, number);
+}
+
+/* Returns 1 if a version's files come from a covered one. A restore takes none from its parent.
+ * A mark is not lifted from a version that also draws on one that stays marked. */
+static int descends(const struct marking *marking, const struct version *version)
+{
+    uint64_t sources[] = {version->restored ? version->restored : version->parents[0],
+                          version->parents[1]};
+    AUTO_VERSION other = {0};
+
+    if (!is_covered(marking, sources[0]) && !is_covered(marking, sources[1]))
+        return 0;
+    for (size_t i = 0; marking->lift && i < COUNT_OF(sources); i++) {
+        if (is_covered(marking, sources[i]))
+            continue;
+        TRY(catalog_trace(marking->blobs, marking->head, sources[i], &other));
+        if (other.quarantined)
+            return 0;
+    }
+    return 1;
+}
+
+static int mark(void *context, const struct version *version)
+{
+    struct marking *marking = context;
+    int covered = version->number == marking->result->version ? 1 : descends(marking, version);
+
+    if (covered <= 0)
+        return covered;
+    table_add(&marking->covered, version->number);
+    marking->result->count += !version->dropped;
+    if (version->quarantined == marking->lift) {
+        struct version changed = *version;
+        changed.quarantined = !marking->lift;
+        catalog_update_version(marking->edits, &changed);
+        head_update_version(marking->head, &changed);
+    }
+    return 0;
+}
+
+/* A suspect writer can commit only to a rescue branch: its lock must not hold up the restore. */
+static void fence_writers(const struct marking *marking)
+{
+    for (size_t i = 0; i < marking->head->lease_count; i++) {
+        struct lease_record *record = &marking->head->leases[i];
+        if (is_covered(marking, record->latest) && !record->overtaken_by)
+            record->overtaken_by = string_copy("a quarantine");
+    }
+}
+
+static int quarantine_step(void *context, struct attempt *attempt, struct catalog_edits *edits)
+{
+    struct marking *marking = context;
+    struct quarantine *result = marking->result;
+    struct head *head = &attempt->head;
+    AUTO_VERSION version = {0};
+
+    marking->head = head;
+    marking->edits = edits;
+    table_release(&marking->covered);
+    strings_release(&result->branches);
+    result->count = 0;
+    TRY(catalog_version(marking->blobs, head, result->version, &version));
+    TRY(catalog_versions(marking->blobs, head, result->version, true, mark, marking));
+    for (size_t i = 0; i < head->tip_count; i++)
+        if (is_covered(marking, head->tips[i].version.number))
+            strings_add(&result->branches, head->tips[i].branch);
+    if (!marking->lift)
+        fence_writers(marking);
+    return edits->count ? STEP_SWAP : STEP_DONE;
+}
+
+int history_quarantine(struct volume *volume, const char *revision, bool lift,
+                       struct quarantine *result)
+{
+    SCOPED(marking_release) struct marking marking = {volume_blobs(volume), lift, result};
+    AUTO_VERSION version = {0};
+
+    TRY(volume_resolve(volume, revision, &version));
+    if (!version.number)
+        return fail(ENOENT, "nothing has been committed at %s", revision);
+    result->version = version.number;
+    return volume_amend(volume, quarantine_step, &marking, NULL);
+}
