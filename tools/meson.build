@@ -12,6 +12,9 @@ command_sources += files(
 # Files
 
 # History
+commands += ['log', 'snapshot', 'fork', 'merge', 'restore', 'quarantine']
+commands += ['policy', 'rekey', 'volumes', 'destroy']
+command_sources += files('commands/status_volume.c', 'history/labels.c', 'history/report.c')
 
 # Upkeep
 

@@ -1,0 +1,48 @@
+#include "store/volume/admin.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output.h"
+#include "tools/history/report.h"
+
+static const struct option_spec option_new_key_file = {
+    .name = "new-key-file",
+    .kind = OPTION_FILE,
+    .value = "FILE",
+    .help = "the key to use from now on",
+};
+
+static void key_wipe(struct user_key *key)
+{
+    explicit_bzero(key, sizeof(*key));
+}
+
+static int run(struct args *args)
+{
+    OWNED(volume) *volume = NULL;
+    SCOPED(key_wipe) struct user_key key = {0};
+    const char *path = args_text(args, &option_new_key_file);
+
+    if (!path)
+        return fail(E_USAGE, "give the new key with --new-key-file");
+    TRY(user_key_load(path, &key));
+    TRY(args_open_volume(args, args_operand(args, 0), VOLUME_EXISTING, &volume));
+    output_volume(volume);
+    TRY(volume_rekey(volume, &key));
+    output_set("result", json_string("rekeyed"));
+    return output_line("%s now opens with the key in %s.", volume_backend(volume)->location, path);
+}
+
+const struct command command_rekey = {
+    .name = "rekey",
+    .group = GROUP_UPKEEP,
+    .operands = "VOLUME",
+    .summary = "change an encrypted volume's key, without rewriting data",
+    .description = "Wraps the volume's data key with a new key. berthfs refuses the old key from "
+                   "then on, and mounts that are running go on.\n"
+                   "The data key stays the same, and older packs keep it wrapped with the old key. "
+                   "If that key has leaked to someone who can read the store, `berthfs copy` the "
+                   "volume under a new key and destroy this one.",
+    .options = OPTIONS(&option_new_key_file, ACCESS_OPTIONS),
+    .examples = EXAMPLES(
+        {"berthfs rekey ./vol --key-file old.key --new-key-file new.key", "rotate the key"}),
+    .run = run,
+};
