@@ -100,14 +100,12 @@ static int trial_expect_success(struct trial *trial)
     return error_restore(&trial->result);
 }
 
-static struct etag wrong_etag(struct etag etag)
+static struct etag random_etag(void)
 {
-    char *digit = strpbrk(etag.text, "0123456789abcdef");
+    struct etag etag;
 
-    if (digit)
-        *digit = *digit == '1' ? '2' : '1';
-    else
-        strcpy(etag.text, "\"1\"");
+    snprintf(etag.text, sizeof(etag.text), "\"%016" PRIx64 "%016" PRIx64 "\"", random_id(),
+             random_id());
     return etag;
 }
 
@@ -123,7 +121,7 @@ static int probe(struct backend *backend, const char *key)
     TRY(r);
 
     struct trial create = {backend, key, PUT_IF_ABSENT};
-    struct trial stale = {backend, key, PUT_IF_MATCH, wrong_etag(etag)};
+    struct trial stale = {backend, key, PUT_IF_MATCH, random_etag()};
     struct trial swap = {backend, key, PUT_IF_MATCH, etag};
     OWNED(pool) *pool = pool_new(2);
     pool_submit(pool, trial_run, &create);

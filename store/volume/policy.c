@@ -37,12 +37,28 @@ int64_t policy_keep_ms(const struct policy *policy)
     return policy->keep_set ? policy->keep_ms : DEFAULT_KEEP_MS;
 }
 
+/* One pattern can be spelled in several ways, such as "tmp" and "./tmp/". */
+static bool same_glob(const char *a, const char *b)
+{
+    const char *globs[] = {a, b};
+    AUTO_BUF encoded_a = {0};
+    AUTO_BUF encoded_b = {0};
+
+    for (size_t i = 0; i < COUNT_OF(globs); i++) {
+        OWNED(rules) *rules = rules_new();
+        if (rules_include(rules, globs[i]) < 0)
+            return false;
+        rules_encode(rules, i ? &encoded_b : &encoded_a);
+    }
+    return slice_compare(buf_slice(&encoded_a), buf_slice(&encoded_b)) == 0;
+}
+
 static void remove_expiry(struct policy *policy, const char *glob)
 {
     size_t kept = 0;
 
     for (size_t i = 0; i < policy->expiry_count; i++) {
-        if (strcmp(policy->expiries[i].glob, glob) == 0)
+        if (same_glob(policy->expiries[i].glob, glob))
             free(policy->expiries[i].glob);
         else
             policy->expiries[kept++] = policy->expiries[i];
@@ -53,7 +69,7 @@ static void remove_expiry(struct policy *policy, const char *glob)
 static bool replace_expiry(struct policy *policy, const char *glob, int64_t age_ms)
 {
     for (size_t i = 0; i < policy->expiry_count; i++) {
-        if (strcmp(policy->expiries[i].glob, glob) == 0) {
+        if (same_glob(policy->expiries[i].glob, glob)) {
             policy->expiries[i].age_ms = age_ms;
             return true;
         }
