@@ -4,7 +4,7 @@ commands = []
 command_sources = []
 
 # Mounts
-commands += ['unmount', 'commit']
+commands += ['unmount', 'commit', 'status']
 command_sources += files(
   'mounts/client.c', 'mounts/daemon.c', 'mounts/helpers.c', 'mounts/logging.c', 'mounts/report.c',
   'mounts/workload.c')

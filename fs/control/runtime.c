@@ -125,6 +125,18 @@ static int find_for_user(const char *record, uid_t user, int *runtime)
     return -ENOENT;
 }
 
+static int refuse_unmounted(const char *directory)
+{
+    AUTO_FREE char *above = string_copy(directory);
+
+    for (char *slash; (slash = strrchr(above, '/')) && slash != above;) {
+        *slash = '\0';
+        if (mountpoint_find(above, NULL) > 0)
+            return fail(ENOENT, "%s is inside the mount on %s; name that", directory, above);
+    }
+    return fail(ENOENT, "no volume is mounted on %s", directory);
+}
+
 int runtime_find(const char *directory, int *runtime)
 {
     struct runtime_names names = runtime_names(directory);
@@ -143,7 +155,7 @@ int runtime_find(const char *directory, int *runtime)
                     "the mount on %s has no control socket here: it was mounted elsewhere, or "
                     "with another BERTHFS_RUNTIME_DIR",
                     directory);
-    return fail(ENOENT, "no volume is mounted on %s", directory);
+    return refuse_unmounted(directory);
 }
 
 int runtime_lock_record(int runtime, const char *name, bool create, int *record)

@@ -101,6 +101,7 @@ def test_status_diff_and_commit_report_to_programs_and_people(berthfs, directory
             "created  d/", r"created  d/\xff\x0a", "left out a.log"]
         assert {"change": "created", "path": "d/\\xff\n", "path_hex": "642fff0a",
                 "type": "file"} in berthfs.json("diff", mount.path)["changes"]
+        assert "inside the mount on" in berthfs("commit", mount / "d", status=1).stderr
         assert berthfs("commit", ".", cwd=mount.path).stdout == (
             "Committed version 1 on main: 2 created, 0 updated, 0 deleted, 1 left out.\n")
         assert set(mount.commit()) >= REPORT_FIELDS
