@@ -161,6 +161,7 @@ static int obtain(struct lease *lease, step_fn step, void *context)
 struct acquisition {
     struct lease *lease;
     const struct lease_request *request;
+    bool sent;
 };
 
 /* A branch that has no version yet starts where its first writer started it. */
@@ -231,7 +232,7 @@ static enum lease_purpose purpose_of(const struct lease_request *request)
 
 static int acquire_step(void *context, struct attempt *attempt)
 {
-    const struct acquisition *acquisition = context;
+    struct acquisition *acquisition = context;
     const struct lease_request *request = acquisition->request;
     struct lease *lease = acquisition->lease;
     struct head *head = &attempt->head;
@@ -266,6 +267,7 @@ static int acquire_step(void *context, struct attempt *attempt)
         blob_prefetch(blobs, &lease->base.root, BLOB_METADATA);
     if (!ref_is_null(&head->catalog.root))
         blob_prefetch(blobs, &head->catalog.root, BLOB_METADATA);
+    acquisition->sent = true;
     return STEP_SWAP;
 }
 
@@ -298,7 +300,10 @@ int lease_acquire(struct volume *volume, const struct lease_request *request, st
     lease->spare_lapsed = request->spare_lapsed;
     lease->compaction = request->compaction;
     lease->over_quarantine = request->over_quarantine;
-    TRY(acquire_or_wait(&(struct acquisition){lease, request}));
+    struct acquisition acquisition = {lease, request};
+    int r = acquire_or_wait(&acquisition);
+    /* A swap that was interrupted may have landed, and its lock would keep out the next try. */
+    TRY(r == -EINTR && acquisition.sent ? lease_give_up(lease, 0, r) : r);
     *out = TAKE(lease);
     return 0;
 }

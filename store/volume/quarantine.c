@@ -66,7 +66,7 @@ static void fence_writers(const struct marking *marking)
 {
     for (size_t i = 0; i < marking->head->lease_count; i++) {
         struct lease_record *record = &marking->head->leases[i];
-        if (is_covered(marking, record->latest) && !record->overtaken_by)
+        if (is_covered(marking, record->followed) && !record->overtaken_by)
             record->overtaken_by = string_copy("a quarantine");
     }
 }
