@@ -5,6 +5,7 @@ subdir('rules')
 subdir('format')
 subdir('tree')
 subdir('volume')
+subdir('transfer')
 subdir('upkeep')
 
 store_needs = [threads, crypto, curl, expat, jansson, lz4]

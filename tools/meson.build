@@ -10,6 +10,9 @@ command_sources += files(
   'mounts/workload.c')
 
 # Files
+commands += ['ls', 'cat', 'get', 'put', 'rm', 'rewrite']
+command_sources += files(
+  'cli/owner.c', 'commands/diff_versions.c', 'files/changing.c', 'files/reading.c')
 
 # History
 commands += ['log', 'snapshot', 'fork', 'merge', 'restore', 'quarantine']

@@ -1,0 +1,311 @@
+#include "store/transfer/intake.h"
+
+#include "store/base/clock.h"
+#include "store/base/units.h"
+#include "store/transfer/journal.h"
+#include "store/tree/compare.h"
+#include "store/tree/path.h"
+#include "store/volume/change.h"
+#include "store/volume/lock.h"
+
+enum {
+    EDITS_HELD = 50000 /* in memory, before the directories are written out */
+};
+
+enum step {
+    STEP_PUT,  /* a path and an entry */
+    STEP_LINK, /* a path and the path of the file */
+};
+
+struct intake {
+    const struct intake_request *request;
+    const struct lease_request *lease;
+    uint64_t first_ino; /* those from here to the end of the draft's range are the source's */
+    struct table kept;  /* inodes of the base that stand for files of the source */
+    struct journal journal;
+    bool source_read;
+    uint64_t written;
+
+    /* Of the present try. */
+    struct draft *draft;
+    struct tree_editor *editor;
+    uint64_t edits;
+    uint64_t limit; /* on the volume's bytes */
+    bool guest;
+};
+
+struct entry entry_made_now(uint32_t mode)
+{
+    struct timespec now = clock_wall();
+
+    return (struct entry){{0, mode, geteuid(), getegid(), 1, 0, 0, now, now, now}};
+}
+
+static char *full_path(const struct intake *intake, const char *path)
+{
+    const char *top = intake->request->top;
+
+    return string_format("%s%s%s", top, *top && *path ? "/" : "", path);
+}
+
+struct volume *intake_volume(const struct intake *intake)
+{
+    return intake->draft->volume;
+}
+
+enum verdict intake_judge(struct intake *intake, const char *path, bool is_directory)
+{
+    if (!intake->request->rules)
+        return VERDICT_IN;
+    AUTO_FREE char *full = full_path(intake, path);
+
+    return rules_judge(intake->request->rules, full, is_directory);
+}
+
+int intake_find(struct intake *intake, const char *path, struct entry *entry)
+{
+    AUTO_FREE char *full = full_path(intake, path);
+
+    return tree_editor_find(intake->editor, full, entry);
+}
+
+struct content_editor *intake_content_new(struct intake *intake)
+{
+    return content_editor_new(intake->draft->writer, NULL);
+}
+
+static int refuse_over_quota(const struct intake *intake)
+{
+    AUTO_POLICY policy = {0};
+
+    volume_policy(intake->draft->volume, &policy);
+    return fail(EDQUOT,
+                "this would pass the volume's quota of %s (%s is in use); remove files or raise "
+                "it with `berthfs policy --quota`",
+                units_size(policy.quota).text,
+                units_size(tree_bytes(intake->draft->base_tree)).text);
+}
+
+int intake_write(struct intake *intake, struct content_editor *content, uint64_t offset,
+                 struct slice bytes)
+{
+    TRY(waiter_check());
+    intake->written += bytes.size;
+    if (intake->written > intake->limit)
+        return refuse_over_quota(intake);
+    return content_editor_write(content, offset, bytes);
+}
+
+/* Finds what a new entry would replace, leaving `old` zeroed if there is nothing. */
+static int find_replaced(struct intake *intake, const char *path, uint32_t mode, struct entry *old)
+{
+    int r = tree_editor_find(intake->editor, path, old);
+
+    if (r == -ENOENT)
+        entry_release(old);
+    else if (r < 0)
+        return r;
+    if (!old->attrs.mode || S_ISDIR(old->attrs.mode) == S_ISDIR(mode))
+        return 0;
+    return fail(S_ISDIR(mode) ? ENOTDIR : EISDIR,
+                "/%s is a %s in the volume, which a %s cannot replace; remove it first%s", path,
+                entry_type_name(old->attrs.mode), entry_type_name(mode),
+                S_ISDIR(mode) || intake->request->top_is_directory
+                    ? ""
+                    : ", or end the path with / to put the file into it");
+}
+
+/* The editor would give missing parents the owner of theirs. */
+static int make_owned_parents(struct intake *intake, const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *parent = string_format("%.*s", slash ? (int)(slash - path) : 0, path);
+    AUTO_ENTRY entry = {0};
+    int r = tree_editor_find(intake->editor, parent, &entry);
+
+    if (r != -ENOENT && (r < 0 || entry.attrs.mode))
+        return r;
+    if (*parent)
+        TRY(make_owned_parents(intake, parent));
+    entry_release(&entry);
+    entry = entry_made_now(S_IFDIR | 0755);
+    entry.attrs.uid = intake->request->uid;
+    entry.attrs.gid = intake->request->gid;
+    return tree_editor_put(intake->editor, parent, &entry);
+}
+
+static int count_edit(struct intake *intake)
+{
+    TRY(waiter_check());
+    if (++intake->edits % EDITS_HELD)
+        return 0;
+    return tree_editor_finish(intake->editor, &intake->draft->tree);
+}
+
+static int apply_put(struct intake *intake, const char *path, const struct entry *entry)
+{
+    bool is_directory = S_ISDIR(entry->attrs.mode);
+    AUTO_ENTRY old = {0};
+    int same = 0;
+
+    TRY(find_replaced(intake, path, entry->attrs.mode, &old));
+    if (old.attrs.mode && time_order(old.attrs.mtime, entry->attrs.mtime) == 0 &&
+        old.attrs.links == entry->attrs.links)
+        TRY(same = entries_alike(writer_blobs(intake->draft->writer), &old, entry,
+                                 ALIKE_IN_SUBSTANCE));
+    if (same && !is_directory) {
+        table_add(&intake->kept, old.attrs.ino);
+        return 0;
+    }
+    if (intake->request->owner_set && *path)
+        TRY(make_owned_parents(intake, path));
+    TRY(tree_editor_put(intake->editor, path, same ? &old : entry));
+    return count_edit(intake);
+}
+
+static bool is_from_source(const struct intake *intake, uint64_t ino)
+{
+    return (ino >= intake->first_ino && ino < intake->draft->inodes->next) ||
+           table_find(&intake->kept, ino);
+}
+
+static int apply_link(struct intake *intake, const char *path, const char *existing)
+{
+    AUTO_ENTRY file = {0};
+    AUTO_ENTRY old = {0};
+    int r = tree_editor_find(intake->editor, existing, &file);
+
+    if (r != -ENOENT && r != -ENOTDIR)
+        TRY(r);
+    if (r < 0 || S_ISDIR(file.attrs.mode) || !is_from_source(intake, file.attrs.ino))
+        return fail(ENOENT, "%s is a hard link to %s, which is not among the files before it", path,
+                    existing);
+    if (intake->guest) {
+        file.attrs.ino = 0;
+        return apply_put(intake, path, &file);
+    }
+    TRY(find_replaced(intake, path, file.attrs.mode, &old));
+    if (old.attrs.ino == file.attrs.ino)
+        return 0;
+    if (intake->request->owner_set)
+        TRY(make_owned_parents(intake, path));
+    TRY(tree_editor_link(intake->editor, existing, path));
+    return count_edit(intake);
+}
+
+static int apply_step(void *context, struct slice record)
+{
+    struct cursor cursor = cursor_of(record);
+    enum step step = cursor_uint(&cursor);
+    AUTO_BUF path = {0};
+    AUTO_BUF existing = {0};
+    AUTO_ENTRY entry = {0};
+
+    buf_set(&path, cursor_slice(&cursor));
+    if (step == STEP_LINK) {
+        buf_set(&existing, cursor.rest);
+        return apply_link(context, buf_string(&path), buf_string(&existing));
+    }
+    if (entry_decode(cursor.rest, &entry) < 0)
+        return fail(EINVAL, "%s has attributes that no file can have", buf_string(&path));
+    return apply_put(context, buf_string(&path), &entry);
+}
+
+static int take_step(struct intake *intake, enum step step, const char *path, struct slice operand)
+{
+    AUTO_FREE char *full = full_path(intake, path);
+    AUTO_BUF record = {0};
+
+    buf_add_uint(&record, step);
+    buf_add_slice(&record, slice_of_string(full));
+    buf_add(&record, operand.data, operand.size);
+    TRY(apply_step(intake, buf_slice(&record)));
+    return journal_add(&intake->journal, buf_slice(&record));
+}
+
+int intake_put(struct intake *intake, const char *path, const struct entry *entry)
+{
+    struct entry stamped = *entry;
+    AUTO_BUF encoded = {0};
+
+    if (intake_judge(intake, path, S_ISDIR(entry->attrs.mode)) != VERDICT_IN)
+        return 0;
+    stamped.attrs.ino = 0;
+    stamped.attrs.ctime = clock_wall();
+    if (intake->request->owner_set) {
+        stamped.attrs.uid = intake->request->uid;
+        stamped.attrs.gid = intake->request->gid;
+    }
+    entry_encode(&stamped, &encoded);
+    return take_step(intake, STEP_PUT, path, buf_slice(&encoded));
+}
+
+int intake_link(struct intake *intake, const char *existing, const char *path)
+{
+    AUTO_FREE char *full = full_path(intake, existing);
+
+    if (intake_judge(intake, path, false) != VERDICT_IN)
+        return 0;
+    return take_step(intake, STEP_LINK, path, slice_of_string(full));
+}
+
+static bool passes_a_lock(struct volume *volume, const struct lease_request *lease)
+{
+    struct claim claim = {.branch = lease->branch ? lease->branch : DEFAULT_BRANCH,
+                          .lock = lease->lock,
+                          .paths = lease->paths};
+    AUTO_HEAD head = {0};
+
+    volume_head(volume, &head);
+    return lock_is_guest(&head, &claim);
+}
+
+static int try_intake(void *context, struct draft *draft)
+{
+    OWNED(tree_editor) *editor = tree_editor_new(draft->writer, draft->base_tree, draft->inodes);
+    struct intake *intake = context;
+    AUTO_POLICY policy = {0};
+
+    volume_policy(draft->volume, &policy);
+    table_release(&intake->kept);
+    intake->draft = draft;
+    intake->editor = editor;
+    intake->first_ino = draft->inodes->next;
+    intake->limit = policy.quota ? MAX(policy.quota, tree_bytes(draft->base_tree)) : UINT64_MAX;
+    intake->guest = passes_a_lock(draft->volume, intake->lease);
+    TRY(intake->source_read ? journal_replay(&intake->journal, apply_step, intake)
+                            : intake->request->read(intake->request->source, intake));
+    intake->source_read = true;
+    TRY(tree_editor_finish(editor, &draft->tree));
+    return tree_bytes(&draft->tree) > intake->limit ? refuse_over_quota(intake) : 0;
+}
+
+/* A source that failed halfway cannot be read again, so no failure of it may lead to a retry. */
+static int apply_intake(void *context, struct draft *draft)
+{
+    const struct intake *intake = context;
+    int r = try_intake(context, draft);
+
+    return r == -EAGAIN && !intake->source_read ? -EIO : r;
+}
+
+static void intake_release(struct intake *intake)
+{
+    table_release(&intake->kept);
+    journal_release(&intake->journal);
+}
+
+int intake_run(struct volume *volume, const struct intake_request *request, struct edit edit,
+               struct version *version)
+{
+    SCOPED(intake_release) struct intake intake = {request, &edit.lease};
+    AUTO_FREE char *claimed =
+        string_format("%s%s", request->top, request->top_is_directory && *request->top ? "/" : "");
+    struct strings paths = {&claimed, 1};
+
+    edit.lease.lock = LOCK_SHARED;
+    edit.lease.paths = &paths;
+    edit.apply = apply_intake;
+    edit.context = &intake;
+    return volume_edit(volume, &edit, version);
+}

@@ -1,0 +1,46 @@
+/* Lays files from some source over a branch, as one version or not at all.
+ *
+ * The source is read once, however often the tip moves meanwhile. Directories are merged with
+ * those that exist; a directory never replaces anything else, nor the reverse. A file that is
+ * stored already, with the same attributes and mtime, is left as it is. */
+#pragma once
+
+#include "store/format/content.h"
+#include "store/volume/edit.h"
+
+struct intake;
+
+struct intake_request {
+    const char *top; /* the path in the volume that the source's paths are below */
+    bool top_is_directory;
+    struct rules *rules; /* anchored at the volume's root; may be NULL */
+    bool owner_set;      /* for all that is stored, and for the parents that are made */
+    uint32_t uid;
+    uint32_t gid;
+    int (*read)(void *source, struct intake *intake);
+    void *source;
+};
+
+/* Makes the edit, whose lock, paths and `apply` it chooses itself. Returns as volume_edit does;
+ * -EDQUOT if the volume would grow past its quota. */
+int intake_run(struct volume *volume, const struct intake_request *request, struct edit edit,
+               struct version *version);
+
+/* The rest is for sources. Their paths are of the form "a/b", and "" is the top itself. */
+
+struct volume *intake_volume(const struct intake *intake);
+enum verdict intake_judge(struct intake *intake, const char *path, bool is_directory);
+/* Finds a path as it is stored so far. */
+int intake_find(struct intake *intake, const char *path, struct entry *entry);
+struct content_editor *intake_content_new(struct intake *intake);
+/* content_editor_write, which also refuses more than any quota could take. */
+int intake_write(struct intake *intake, struct content_editor *content, uint64_t offset,
+                 struct slice bytes);
+/* Stores an entry if the rules include it. The inode number and ctime are chosen here. */
+int intake_put(struct intake *intake, const char *path, const struct entry *entry);
+/* Gives a file that this source has put another name; -ENOENT if it has not. Past someone's lock
+ * the name gets a copy, because a link would let it change paths that the lock does not accept. */
+int intake_link(struct intake *intake, const char *existing, const char *path);
+
+/* A new entry of the calling user, with the present time. */
+struct entry entry_made_now(uint32_t mode);

@@ -1,0 +1,13 @@
+/* Local files as a source for an intake. */
+#pragma once
+
+#include "store/transfer/intake.h"
+
+struct local_source {
+    int fd;           /* a directory, a file, or anything else to be read to its end */
+    const char *name; /* for messages */
+    bool as_stream;   /* take only its bytes; a file that it replaces gives the mode and owner */
+};
+
+/* For intake_request.read. Follows no symlink, and passes over the volume's own directory. */
+int local_read(void *source, struct intake *intake);

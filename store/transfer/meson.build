@@ -1,0 +1,1 @@
+store_sources += files('extract.c', 'intake.c', 'journal.c', 'local.c', 'removal.c', 'stream.c')

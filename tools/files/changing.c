@@ -1,0 +1,162 @@
+#include "tools/files/changing.h"
+
+#include <inttypes.h>
+
+#include "tools/cli/output.h"
+#include "tools/cli/owner.h"
+#include "tools/cli/progress.h"
+#include "tools/history/report.h"
+
+const struct option_spec option_stored_owner = {
+    .name = "owner",
+    .kind = OPTION_TEXT,
+    .value = "UID:GID",
+    .help = "store every file as owned by these numbers",
+    .configurable = true,
+};
+
+static void set_counts(const struct change_counts *counts)
+{
+    output_set("created", json_integer((json_int_t)counts->created));
+    output_set("updated", json_integer((json_int_t)counts->updated));
+    output_set("deleted", json_integer((json_int_t)counts->deleted));
+}
+
+static int print_change(void *context, const struct change *change)
+{
+    static const char *const words[] = {
+        [CHANGE_CREATED] = "created", [CHANGE_UPDATED] = "updated", [CHANGE_DELETED] = "deleted"};
+    uint32_t mode = (change->after ? change->after : change->before)->attrs.mode;
+    struct change_counts *counts = context;
+
+    counts->created += change->kind == CHANGE_CREATED;
+    counts->updated += change->kind == CHANGE_UPDATED;
+    counts->deleted += change->kind == CHANGE_DELETED;
+    if (!output_is_json())
+        return output_line("%-8s %s%s", words[change->kind], change->path,
+                           S_ISDIR(mode) ? "/" : "");
+    json_t *item =
+        json_pack("{ssss}", "change", words[change->kind], "type", entry_type_name(mode));
+
+    text_json_set(item, "path", change->path);
+    return output_item(item);
+}
+
+int print_changes(struct blobs *blobs, const struct tree *before, const struct tree *after,
+                  struct change_counts *counts)
+{
+    *counts = (struct change_counts){0};
+    output_list("changes");
+    TRY(tree_diff(blobs, before, after, print_change, counts));
+    set_counts(counts);
+    return 0;
+}
+
+static int count_version(struct volume *volume, const struct version *version,
+                         struct change_counts *counts)
+{
+    AUTO_FREE char *number = string_format("%" PRIu64, version->parents[0]);
+    AUTO_VERSION parent = {0};
+    AUTO_TREE before = {0};
+    AUTO_TREE after = {0};
+
+    if (version->parents[0])
+        TRY(volume_resolve(volume, number, &parent));
+    TRY(tree_load(volume_blobs(volume), &parent.root, &before));
+    TRY(tree_load(volume_blobs(volume), &version->root, &after));
+    return tree_diff_count(volume_blobs(volume), &before, &after, counts);
+}
+
+static void set_result(const char *result, const struct version *version)
+{
+    output_set("result", json_string(result));
+    text_json_set(output_object(), "branch", version->branch ? version->branch : DEFAULT_BRANCH);
+    output_set("version", json_integer((json_int_t)version->number));
+}
+
+/* The version is stored by now, so failing to count its changes does not fail the command. */
+static int report_committed(struct volume *volume, const struct version *version)
+{
+    struct change_counts counts;
+
+    set_result("committed", version);
+    if (count_version(volume, version, &counts) < 0)
+        return output_line("Committed version %" PRIu64 " on %s.", version->number,
+                           version->branch);
+    set_counts(&counts);
+    return output_line("Committed version %" PRIu64 " on %s: %" PRIu64 " created, %" PRIu64
+                       " updated, %" PRIu64 " deleted.",
+                       version->number, version->branch, counts.created, counts.updated,
+                       counts.deleted);
+}
+
+static int make_watched(struct args *args, struct volume *volume, change_maker make, void *context,
+                        struct version *version)
+{
+    OWNED(progress) *progress = progress_watch("Storing", volume_backend(volume));
+    struct edit edit = {
+        .lease = {.branch = args_text(args, &option_branch),
+                  .wait_ms = args_duration(args, &option_lock_wait, 0)},
+        .reason = args->command->name,
+        .message = args_text(args, &option_message),
+        .idempotency_key = args_text(args, &option_idempotency_key),
+    };
+
+    return make(context, volume, edit, version);
+}
+
+/* Returns 1 with the version that has the idempotency key, or 0. */
+static int find_repeated(struct volume *volume, const char *key, struct version *version)
+{
+    int r = key ? volume_find_key(volume, key, version) : -ENOENT;
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return 1;
+}
+
+int change_volume(struct args *args, enum volume_need need, change_maker make, void *context)
+{
+    const char *key = args_text(args, &option_idempotency_key);
+    OWNED(volume) *volume = NULL;
+    AUTO_VERSION version = {0};
+    int repeated;
+
+    TRY(proposal_check(args_text(args, &option_message), key));
+    TRY(args_open_volume(args, args_operand(args, 0), need, &volume));
+    output_volume(volume);
+    TRY(repeated = find_repeated(volume, key, &version));
+    int r = repeated ? 0 : make_watched(args, volume, make, context, &version);
+
+    if (r == -EEXIST)
+        TRY(repeated = find_repeated(volume, key, &version));
+    if (r == 1)
+        return report_committed(volume, &version);
+    if (r < 0 && !repeated)
+        return r;
+    set_result(repeated ? "repeated" : "unchanged", &version);
+    set_counts(&(struct change_counts){0});
+    if (!repeated)
+        return output_line("Nothing to commit.");
+    return output_line("Already committed as version %" PRIu64 " on %s.", version.number,
+                       version.branch);
+}
+
+static int make_by_intake(void *request, struct volume *volume, struct edit edit,
+                          struct version *version)
+{
+    return intake_run(volume, request, edit, version);
+}
+
+int change_by_intake(struct args *args, struct intake_request request)
+{
+    const char *owner = args_text(args, &option_stored_owner);
+    OWNED(rules) *rules = NULL;
+
+    TRY(args_rules(args, &rules));
+    if (owner)
+        TRY(owner_parse(owner, &request.uid, &request.gid));
+    request.rules = rules;
+    request.owner_set = owner;
+    return change_volume(args, VOLUME_OR_NEW, make_by_intake, &request);
+}

@@ -1,0 +1,21 @@
+/* What the commands that change files share. */
+#pragma once
+
+#include "store/transfer/intake.h"
+#include "store/tree/diff.h"
+#include "tools/cli/options.h"
+
+extern const struct option_spec option_stored_owner;
+
+/* Makes one version, and returns as volume_edit does. */
+typedef int (*change_maker)(void *context, struct volume *volume, struct edit edit,
+                            struct version *version);
+/* Opens the first operand, makes a version as WRITE_OPTIONS ask, and reports it. The command's
+ * name is the version's reason. */
+int change_volume(struct args *args, enum volume_need need, change_maker make, void *context);
+/* The same for an intake, to which it adds the rules and the owner from the options. */
+int change_by_intake(struct args *args, struct intake_request request);
+
+/* Prints what differs between two trees, and sets the counts in the JSON object. */
+int print_changes(struct blobs *blobs, const struct tree *before, const struct tree *after,
+                  struct change_counts *counts);

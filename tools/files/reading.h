@@ -1,0 +1,22 @@
+/* What the commands that read a version share. */
+#pragma once
+
+#include "store/tree/tree.h"
+#include "tools/cli/options.h"
+
+#define READ_OPTIONS &option_at, &option_branch
+
+struct reading {
+    struct args *args;
+    struct volume *volume;
+    struct blobs *blobs;
+    struct version version;
+    struct tree tree;
+    struct buf path; /* cleaned */
+};
+
+/* Opens the first operand at the revision that the options name, reports both in the JSON object,
+ * and calls `use`. path may be NULL for the root. */
+int read_version(struct args *args, const char *path, int (*use)(struct reading *reading));
+/* Passes on the result of reading a version, as -ESTALE if it failed because gc took that. */
+int unless_collected(struct volume *volume, const struct version *version, int r);
