@@ -20,6 +20,7 @@ commands += ['policy', 'rekey', 'volumes', 'destroy']
 command_sources += files('commands/status_volume.c', 'history/labels.c', 'history/report.c')
 
 # Upkeep
+commands += ['gc', 'verify', 'repair', 'copy']
 
 # Operating
 commands += ['health', 'metrics', 'help']

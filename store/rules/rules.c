@@ -9,7 +9,7 @@
 
 enum {
     PATTERN_SIZE_MAX = 4096,
-    TOTAL_SIZE_MAX = 256 << 10,
+    TOTAL_SIZE_MAX = 250 << 10, /* so that the stored form fits in 256 KiB */
     IGNORE_FILES_MAX = 64,
 };
 

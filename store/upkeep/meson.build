@@ -1,0 +1,3 @@
+store_sources += files(
+  'audit.c', 'compact.c', 'copies.c', 'copy.c', 'gc.c', 'inspect.c', 'inventory.c', 'mark.c',
+  'move.c', 'repair.c', 'retention.c', 'salvage.c', 'scrub.c', 'sweep.c', 'verify.c', 'writers.c')

@@ -1,0 +1,272 @@
+#include "store/upkeep/repair.h"
+
+#include <inttypes.h>
+
+#include "store/base/random.h"
+#include "store/upkeep/mark.h"
+#include "store/upkeep/salvage.h"
+#include "store/volume/names.h"
+
+/* The lost head may have given out numbers that no copy knows of. These go well past them: the
+ * inode numbers of 4,096 leases, and the renewals of thousands of years. */
+#define VERSION_GAP 1000
+#define INODE_GAP (4096 * LEASE_INODES)
+#define COUNTER_GAP (UINT64_C(1) << 40)
+
+enum {
+    TRIES = 5
+};
+
+struct repair {
+    struct backend *backend;
+    const struct user_key *key;
+    struct repair_report report;
+    struct put put; /* with the condition under which the head is replaced */
+    struct etag etag;
+    struct keys *keys;
+    struct blobs *blobs;
+    struct copies copies;
+    struct catalog_edits edits;
+};
+
+void repair_report_release(struct repair_report *report)
+{
+    head_release(&report->head);
+    strings_release(&report->saved);
+    *report = (struct repair_report){0};
+}
+
+static void repair_release(struct repair *repair)
+{
+    repair_report_release(&repair->report);
+    copies_release(&repair->copies);
+    catalog_edits_release(&repair->edits);
+    blobs_drop(&repair->blobs);
+    keys_drop(&repair->keys);
+}
+
+/* Returns 1 with the head if it is sound, or 0 if it is damaged or missing. */
+static int read_head(struct repair *repair)
+{
+    struct backend *backend = repair->backend;
+    AUTO_BUF stored = {0};
+    OWNED(keys) *keys = NULL;
+    int r = backend->ops->get(backend, HEAD_KEY, 0, 0, &stored, &repair->etag);
+
+    repair->put = (struct put){HEAD_KEY, .mode = PUT_IF_ABSENT};
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    repair->put = (struct put){HEAD_KEY, .mode = PUT_IF_MATCH, .expected = &repair->etag};
+    r = head_unlock(buf_slice(&stored), repair->key, &keys);
+    if (r == 0)
+        r = head_decode(buf_slice(&stored), keys, &repair->report.head);
+    if (r < 0)
+        return was_whole(r);
+    if (repair->report.head.destroyed)
+        return fail(EIDRM, "%s was destroyed", backend->location);
+    repair->keys = TAKE(keys);
+    return 1;
+}
+
+/* The version that a copy's commit made, or NULL if it was written for another change. */
+static const struct version *made_by(const struct head_copy *copy)
+{
+    const struct version *newest = head_tip_numbered(&copy->head, copy->head.last_version);
+
+    return newest && newest->root.pack.lease == copy->pack.lease ? newest : NULL;
+}
+
+/* A commit's packs go up side by side, so a crash can leave its copy without them. Returns 1 if
+ * that is how it looks. */
+static int is_torn(struct repair *repair, const struct head_copy *copy)
+{
+    struct inventory *inventory = &repair->copies.inventory;
+    AUTO_INVENTORY used = {0};
+    AUTO_MARKER marker = {repair->blobs, &used, HOLDER_HISTORY};
+
+    if (made_by(copy))
+        TRY(was_whole(mark_tree(&marker, &made_by(copy)->root)));
+    for (size_t i = 0; i < used.count; i++)
+        if (used.packs[i].id.lease == copy->pack.lease &&
+            !inventory_pack(inventory, used.packs[i].id)->listed)
+            return true;
+    return false;
+}
+
+static int choose_copy(struct repair *repair, const struct head_copy **out)
+{
+    const struct head_copy *chosen = repair->copies.items;
+    OWNED(keys) *keys = NULL;
+    int torn = repair->copies.count > 1 ? is_torn(repair, chosen) : false;
+
+    TRY(torn);
+    if (torn) {
+        int next_is_torn = is_torn(repair, chosen + 1);
+
+        TRY(next_is_torn);
+        chosen += !next_is_torn;
+    }
+    /* A key that was replaced since must not bring back the state that it was valid for. */
+    TRY(head_unlock(buf_slice(&chosen->stored), repair->key, &keys));
+    *out = chosen;
+    return 0;
+}
+
+/* Whether a copy's commit raced with the chosen one, and may be the one that landed. */
+static bool is_rival(const struct copies *copies, const struct head_copy *copy,
+                     const struct head_copy *chosen)
+{
+    const struct version *ours = made_by(chosen);
+    uint64_t first_contested = chosen->head.last_version + (ours ? -!!ours->parents[1] : 1);
+
+    if (copy == chosen || !made_by(copy) || copy->head.last_version < first_contested)
+        return false;
+    for (const struct head_copy *later = copies->items; later < copy; later++)
+        if (later->pack.lease == copy->pack.lease)
+            return false;
+    return true;
+}
+
+static int save_rival(struct repair *repair, const struct head_copy *copy)
+{
+    struct head *head = &repair->report.head;
+    AUTO_INVENTORY used = {0};
+    AUTO_MARKER marker = {repair->blobs, &used, HOLDER_HISTORY};
+    AUTO_VERSION version = {0};
+    AUTO_VERSION known = {0};
+
+    version_copy(&version, made_by(copy));
+    if (catalog_trace(repair->blobs, head, version.number, &known) == 0 &&
+        known.commit_id == version.commit_id)
+        return 0;
+    int whole = was_whole(mark_tree(&marker, &version.root));
+    if (whole <= 0)
+        return whole;
+
+    version.number = ++head->last_version;
+    version.parents[1] = 0;
+    version.rescued = true;
+    free(TAKE(version.idempotency_key));
+    free(version.branch);
+    version.branch = string_format(RESCUE_PREFIX "%" PRIu64, version.number);
+    catalog_add_version(&repair->edits, &version);
+    head_set_tip(head, version.branch, &version);
+    strings_add(&repair->report.saved, version.branch);
+    return 0;
+}
+
+static void move_numbers_ahead(struct head *head, const struct copies *copies)
+{
+    for (size_t i = 0; i < copies->count; i++) {
+        const struct head *other = &copies->items[i].head;
+
+        head->counter = MAX(head->counter, other->counter);
+        head->last_version = MAX(head->last_version, other->last_version);
+        head->next_ino = MAX(head->next_ino, other->next_ino);
+    }
+    head->counter += COUNTER_GAP;
+    head->last_version += VERSION_GAP;
+    head->next_ino += INODE_GAP;
+}
+
+static int mend_catalog(struct repair *repair)
+{
+    int64_t now_ms = repair->backend->ops->now(repair->backend);
+
+    repair->report.catalog_rebuilt = true;
+    return catalog_salvage(repair->blobs, &repair->copies, now_ms, &repair->report.head,
+                           &repair->edits);
+}
+
+static int rebuild_head(struct repair *repair)
+{
+    struct repair_report *report = &repair->report;
+    struct copies *copies = &repair->copies;
+    const struct head_copy *chosen;
+    uint8_t id[VOLUME_ID_SIZE];
+
+    TRY(copies_fetch(copies, repair->backend));
+    if (!copies->inventory.count && repair->put.mode == PUT_IF_ABSENT)
+        return fail(ENOENT, "there is no volume at %s", repair->backend->location);
+    TRY(copies_identify(copies, repair->key, &repair->keys, id));
+    TRY(copies_decode(copies, repair->keys, id));
+    repair->blobs = blobs_new(repair->backend, repair->keys);
+    TRY(choose_copy(repair, &chosen));
+
+    head_copy(&report->head, &chosen->head);
+    report->head_rebuilt = true;
+    report->pack = chosen->pack;
+    report->copied_ms = chosen->modified_ms;
+    report->copies = copies->count;
+    while (report->head.lease_count)
+        head_remove_lease(&report->head, report->head.leases[0].id);
+    int whole = catalog_is_whole(repair->blobs, &report->head);
+    TRY(whole ? whole : mend_catalog(repair));
+    move_numbers_ahead(&report->head, copies);
+    for (size_t i = 0; i < copies->count; i++)
+        if (is_rival(copies, &copies->items[i], chosen))
+            TRY(save_rival(repair, &copies->items[i]));
+    return 0;
+}
+
+static int check_catalog(struct repair *repair)
+{
+    repair->blobs = blobs_new(repair->backend, repair->keys);
+    int whole = catalog_is_whole(repair->blobs, &repair->report.head);
+    if (whole)
+        return whole;
+    TRY(copies_fetch(&repair->copies, repair->backend));
+    TRY(copies_decode(&repair->copies, repair->keys, repair->report.head.id));
+    return mend_catalog(repair);
+}
+
+/* The pack needs no recorded lease: no gc gets as far as deleting while the damage lasts. */
+static int store_repair(struct repair *repair)
+{
+    struct head *head = &repair->report.head;
+    OWNED(writer) *writer = writer_new(repair->blobs, random_id());
+    AUTO_BUF stored = {0};
+
+    head->counter++;
+    head->nonce = random_id();
+    repair->edits.rewrite = true;
+    TRY(catalog_apply(writer, &repair->edits, &head->catalog));
+    head_encode(head, repair->keys, &stored);
+    if (stored.size <= BLOB_MAX)
+        TRY(writer_add_head(writer, buf_slice(&stored)));
+    TRY(writer_flush(writer));
+    repair->put.body = buf_slice(&stored);
+    return repair->backend->ops->put(repair->backend, &repair->put, NULL);
+}
+
+/* A try that finds nothing wrong leaves the report of the one before, whose write has landed. */
+static int try_repair(struct backend *backend, const struct user_key *key, bool dry_run,
+                      struct repair_report *report)
+{
+    SCOPED(repair_release) struct repair repair = {backend, key};
+    int sound = read_head(&repair);
+
+    TRY(sound);
+    TRY(sound ? check_catalog(&repair) : rebuild_head(&repair));
+    if (!repair.report.head_rebuilt && !repair.report.catalog_rebuilt) {
+        head_copy(&report->head, &repair.report.head);
+        return 0;
+    }
+    int r = dry_run ? 0 : store_repair(&repair);
+    repair_report_release(report);
+    *report = repair.report;
+    repair.report = (struct repair_report){0};
+    return r;
+}
+
+int volume_repair(struct backend *backend, const struct user_key *key, bool dry_run,
+                  struct repair_report *report)
+{
+    for (int tries = 0; tries < TRIES; tries++) {
+        int r = try_repair(backend, key, dry_run, report);
+
+        if (r != -EEXIST)
+            return r;
+    }
+    return fail(EBUSY, "the head of %s keeps changing; stop its writers first", backend->location);
+}

@@ -1,0 +1,19 @@
+/* How gc treats a volume's writers: it gives up on the long dead, and yields to all others. */
+#pragma once
+
+#include "store/upkeep/gc.h"
+#include "store/volume/edit.h"
+#include "store/volume/head.h"
+
+/* Does as --abandon-after asks, and gives the head without those leases. A dry run only imagines
+ * it. */
+int abandon_leases(struct volume *volume, const struct gc_options *options, struct head *head,
+                   struct strings *holders);
+/* Removes the leases that the options give up on, and adds their holders to a list. */
+void head_abandon_leases(struct head *head, const struct gc_options *options, int64_t now_ms,
+                         struct strings *holders);
+/* Whether any lease, lapsed or not, may yet commit to a branch. */
+bool head_branch_in_use(const struct head *head, const char *branch);
+/* As volume_edit, but gives 0 if the branch was locked, quarantined or deleted meanwhile. A dry
+ * run gives 1 at once. */
+int edit_branch(struct volume *volume, const struct edit *edit, bool dry_run);

@@ -1,0 +1,164 @@
+#include <inttypes.h>
+
+#include "store/base/units.h"
+#include "store/upkeep/gc.h"
+#include "store/volume/listing.h"
+#include "tools/cli/options.h"
+#include "tools/cli/output.h"
+#include "tools/cli/progress.h"
+
+static const struct option_spec option_dry_run = {
+    .name = "dry-run", .letter = 'n', .help = "only say what would go"};
+static const struct option_spec option_all = {.name = "all",
+                                              .help = "collect every volume at or below PREFIX"};
+static const struct option_spec option_keep = {
+    .name = "keep",
+    .kind = OPTION_DURATION,
+    .value = "TIME",
+    .help = "keep old versions this long, in place of the policy's time",
+};
+static const struct option_spec option_abandon_after = {
+    .name = "abandon-after",
+    .kind = OPTION_DURATION,
+    .value = "TIME",
+    .help = "give up the uncommitted uploads of writers silent this long",
+};
+/* In the order of enum compaction. */
+static const struct option_spec option_compact = {
+    .name = "compact",
+    .kind = OPTION_CHOICE,
+    .value = "none|sparse|all",
+    .help = "which packs with dead bytes to rewrite (default: sparse, over half dead)",
+};
+
+static void describe(json_t *object, const struct gc_report *report)
+{
+    const struct {
+        const char *key;
+        uint64_t value;
+    } counts[] = {
+        {"expired_paths", report->expired_paths},
+        {"dropped_versions", report->dropped_versions},
+        {"deleted_packs", report->deleted_packs},
+        {"deleted_bytes", report->deleted_bytes},
+        {"compacted_packs", report->compacted_packs},
+        {"moved_bytes", report->moved_bytes},
+        {"kept_versions", report->kept_versions},
+        {"kept_bytes", report->kept_bytes},
+        {"lapsed_leases", report->lapsed_leases},
+    };
+    json_t *holders = json_array();
+
+    for (size_t i = 0; i < COUNT_OF(counts); i++)
+        json_object_set_new(object, counts[i].key, json_integer((json_int_t)counts[i].value));
+    for (size_t i = 0; i < report->abandoned.count; i++)
+        json_array_append_new(holders, text_json(report->abandoned.items[i]));
+    json_object_set_new(object, "abandoned_leases", holders);
+}
+
+static void print(const struct gc_report *report, bool dry_run, bool finished)
+{
+    for (size_t i = 0; i < report->abandoned.count; i++)
+        output_line("%s the lease of %s.", dry_run ? "Would abandon" : "Abandoned",
+                    report->abandoned.items[i]);
+    if (report->expired_paths)
+        output_line("%s %" PRIu64 " path%s.", dry_run ? "Would expire" : "Expired",
+                    report->expired_paths, plural(report->expired_paths));
+    if (report->compacted_packs)
+        output_line("%s %s out of %" PRIu64 " pack%s.", dry_run ? "Would move" : "Moved",
+                    units_size(report->moved_bytes).text, report->compacted_packs,
+                    plural(report->compacted_packs));
+    if (finished || report->dropped_versions || report->deleted_packs)
+        output_line("%s %" PRIu64 " version%s and %s %" PRIu64 " pack%s (%s).",
+                    dry_run ? "Would drop" : "Dropped", report->dropped_versions,
+                    plural(report->dropped_versions), dry_run ? "delete" : "deleted",
+                    report->deleted_packs, plural(report->deleted_packs),
+                    units_size(report->deleted_bytes).text);
+    if (finished)
+        output_line("Keeping %" PRIu64 " version%s in %s.", report->kept_versions,
+                    plural(report->kept_versions), units_size(report->kept_bytes).text);
+    if (report->lapsed_leases)
+        output_line("Keeping the data of %" PRIu64 " silent writer%s: see `berthfs status` and "
+                    "--abandon-after.",
+                    report->lapsed_leases, plural(report->lapsed_leases));
+}
+
+static int collect(struct args *args, const char *location, json_t *object)
+{
+    const struct gc_options options = {
+        .dry_run = args_flag(args, &option_dry_run),
+        .compaction = args_number(args, &option_compact, COMPACTION_SPARSE),
+        .keep_set = args_given(args, &option_keep),
+        .keep_ms = args_duration(args, &option_keep, 0),
+        .abandon = args_given(args, &option_abandon_after),
+        .abandon_ms = args_duration(args, &option_abandon_after, 0),
+    };
+    OWNED(volume) *volume = NULL;
+    AUTO_GC_REPORT report = {0};
+
+    TRY(args_open_volume(args, location, VOLUME_EXISTING, &volume));
+    text_json_set(object, "volume", volume_backend(volume)->location);
+    OWNED(progress) *progress = progress_watch("Collecting", volume_backend(volume));
+    int r = volume_gc(volume, &options, &report);
+    describe(object, &report);
+    print(&report, options.dry_run, r == 0);
+    return r;
+}
+
+/* One volume's failure does not keep the others from being collected. */
+static int collect_all(struct args *args)
+{
+    SCOPED(strings_release) struct strings locations = {0};
+    size_t failures = 0;
+    int worst = 0;
+
+    TRY(volumes_list(args_operand(args, 0), args_timeout(args), &locations));
+    output_list("volumes");
+    for (size_t i = 0; i < locations.count; i++) {
+        json_t *item = json_object();
+
+        text_json_set(item, "volume", locations.items[i]);
+        output_line("%s", locations.items[i]);
+        int r = collect(args, locations.items[i], item);
+        text_json_set(item, "failure", r < 0 ? error_message() : NULL);
+        TRY(output_item(item));
+        if (r == -EINTR)
+            return r;
+        if (r < 0) {
+            output_notice("%s: %s", locations.items[i], error_message());
+            failures++;
+            worst = worst == E_DAMAGED || r == -E_DAMAGED ? E_DAMAGED : EIO;
+        }
+    }
+    if (failures)
+        return fail(worst, "%zu of %zu volumes could not be collected", failures, locations.count);
+    return locations.count ? 0 : output_line("There is no volume here.");
+}
+
+static int run(struct args *args)
+{
+    output_set("dry_run", json_boolean(args_flag(args, &option_dry_run)));
+    if (args_flag(args, &option_all))
+        return collect_all(args);
+    return collect(args, args_operand(args, 0), output_object());
+}
+
+const struct command command_gc = {
+    .name = "gc",
+    .group = GROUP_UPKEEP,
+    .operands = "VOLUME\nPREFIX",
+    .summary = "expire files, drop old versions and free their storage",
+    .description =
+        "Removes expired files from branches that nobody is writing, drops the versions that "
+        "stopped being a tip longer ago than the policy keeps them (7 days unless set), deletes "
+        "the packs that no version uses, and moves what is left of mostly dead packs.\n"
+        "Tips, snapshots, quarantined versions, merge bases and whatever a writer's lease protects "
+        "always stay. It needs no lock, may run while the volume is mounted, and may be killed at "
+        "any moment. If it cannot list or read all that it needs, it deletes nothing.",
+    .options = OPTIONS(&option_dry_run, &option_all, &option_keep, &option_abandon_after,
+                       &option_compact, ACCESS_OPTIONS),
+    .examples = EXAMPLES({"berthfs gc --dry-run ./volume", "see what would be freed"},
+                         {"berthfs gc --all --abandon-after 30d s3://bucket/users",
+                          "collect every user's volume, and clean up after lost pods"}),
+    .run = run,
+};
