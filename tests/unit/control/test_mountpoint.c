@@ -119,7 +119,7 @@ static void a_stopped_daemon_times_out(void **state)
 static size_t count_holders(dev_t device)
 {
     SCOPED(strings_release) struct strings holders = {0};
-    AUTO_FREE char *self = string_format("%d (test-mountpoint)", getpid());
+    AUTO_FREE char *self = string_format("%d (%.15s)", getpid(), program_invocation_short_name);
 
     mountpoint_holders(device, &holders);
     if (holders.count)
