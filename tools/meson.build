@@ -4,7 +4,7 @@ commands = []
 command_sources = []
 
 # Mounts
-commands += ['unmount', 'commit', 'status']
+commands += ['unmount', 'commit', 'status', 'diff']
 command_sources += files(
   'mounts/client.c', 'mounts/daemon.c', 'mounts/helpers.c', 'mounts/logging.c', 'mounts/report.c',
   'mounts/workload.c')
