@@ -1,8 +1,7 @@
 #include "tools/mounts/settings.h"
 
-#include <ctype.h>
-
 #include "fs/control/mountpoint.h"
+#include "tools/cli/owner.h"
 
 const struct option_spec option_cache_dir = {
     .name = "cache-dir",
@@ -93,30 +92,6 @@ void mount_settings_release(struct mount_settings *settings)
     free(settings->directory);
 }
 
-/* Reads one id, followed by `end`. The highest stands for "no change" to the kernel. */
-static bool parse_id(const char **text, char end, uint32_t *id)
-{
-    char *after;
-    unsigned long long number = strtoull(*text, &after, 10);
-
-    if (!isdigit((unsigned char)**text) || *after != end || number >= UINT32_MAX)
-        return false;
-    *id = number;
-    *text = after + 1;
-    return true;
-}
-
-static int read_owner(const struct args *args, struct mount_options *options)
-{
-    const char *text = args_text(args, &option_owner);
-    const char *rest = text;
-
-    options->owner_set = text;
-    if (text && !(parse_id(&rest, ':', &options->uid) && parse_id(&rest, '\0', &options->gid)))
-        return fail(E_USAGE, "--owner: '%s' is not two numbers like 1000:1000", text);
-    return 0;
-}
-
 static int read_lists(const struct args *args, struct mount_options *options)
 {
     const char *value;
@@ -168,11 +143,13 @@ int mount_settings_read(struct args *args, struct mount_settings *settings)
         .commit_interval_ms = args_duration(args, &option_commit_interval, 0),
         .no_stage = args_flag(args, &option_no_stage),
         .allow_other = args_flag(args, &option_allow_other),
+        .owner_set = args_given(args, &option_owner),
         .no_exec = args_flag(args, &option_no_exec),
     };
     if (options->at && !options->read_only && !options->branch)
         return fail(E_USAGE, "--at needs --read-only, or a new --branch to take the changes");
-    TRY(read_owner(args, options));
+    if (options->owner_set)
+        TRY(owner_parse(args_text(args, &option_owner), &options->uid, &options->gid));
     TRY(read_lists(args, options));
     TRY(read_operands(args, settings));
     bool writes = settings->directory && !options->read_only;
