@@ -29,6 +29,12 @@ struct retained *retention_find(const struct retention *retention, uint64_t numb
                    compare_number);
 }
 
+void retention_prefetch(const struct retention *retention, struct blobs *blobs, size_t index)
+{
+    if (index < retention->count && retention->versions[index].standing != STANDING_DROPPED)
+        blob_prefetch(blobs, &retention->versions[index].root, BLOB_METADATA);
+}
+
 static void pin(struct retained *version)
 {
     if (version && version->standing != STANDING_DROPPED)

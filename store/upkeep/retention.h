@@ -3,6 +3,10 @@
 
 #include "store/volume/catalog.h"
 
+enum {
+    VERSIONS_AHEAD = 8
+};
+
 enum standing {
     STANDING_PINNED, /* by a snapshot, a quarantine mark or a lease, or as a merge base */
     STANDING_TIP,
@@ -29,4 +33,7 @@ void retention_release(struct retention *retention);
 /* Replaces what retention held. */
 int retention_load(struct blobs *blobs, const struct head *head, int64_t now_ms, int64_t keep_ms,
                    struct retention *retention);
+/* Hints that the tree at an index, which may be out of range, is read soon. Each version's root is
+ * in a pack of its own, so a long history would otherwise cost a round trip each. */
+void retention_prefetch(const struct retention *retention, struct blobs *blobs, size_t index);
 struct retained *retention_find(const struct retention *retention, uint64_t number);

@@ -85,9 +85,12 @@ static int mark_standing(struct marker *marker, enum holder holder,
                          const struct retention *retention, enum standing standing)
 {
     marker->holder = holder;
-    for (size_t i = retention->count; i-- > 0;)
-        if (retention->versions[i].standing == standing)
-            TRY(mark_version(marker, retention->versions[i].number, &retention->versions[i].root));
+    for (size_t i = retention->count; i-- > 0;) {
+        if (retention->versions[i].standing != standing)
+            continue;
+        retention_prefetch(retention, marker->blobs, i - VERSIONS_AHEAD);
+        TRY(mark_version(marker, retention->versions[i].number, &retention->versions[i].root));
+    }
     return 0;
 }
 

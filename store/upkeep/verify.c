@@ -167,6 +167,7 @@ static int check_versions(struct verifying *verifying)
     for (size_t i = 0; i < retention.count; i++) {
         const struct retained *version = &retention.versions[i];
 
+        retention_prefetch(&retention, volume_blobs(verifying->volume), i + VERSIONS_AHEAD);
         if (is_kept(version))
             TRY(check_version(verifying, version->number, &version->root));
     }
