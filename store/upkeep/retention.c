@@ -97,7 +97,7 @@ static struct heirs *heirs_at(struct heirs **slot, size_t words)
  * part. That takes in the merge base of every pair of tips, in one pass from the newest down. */
 static void pin_merge_bases(struct retention *retention, const struct head *head)
 {
-    AUTO_FREE struct heirs **all = memory_new((retention->count + 1) * sizeof(*all));
+    AUTO_FREE struct heirs **all = memory_new((retention->count + 1) * sizeof(struct heirs *));
     size_t words = howmany(head->tip_count, 64);
 
     for (size_t i = 0; i < head->tip_count; i++) {

@@ -43,7 +43,7 @@ int try_remove_name(struct volume *volume, const char *name);
 void set_expiry(struct volume *volume, const char *text);
 
 /* A number that stands for all paths, attributes and bytes of a tree. */
-int digest_tree(struct blobs *blobs, const struct ref *root, uint64_t *digest);
+int digest_tree(struct blobs *blobs, const struct ref *root, uint64_t *out);
 /* The same for a revision, read with nothing cached. */
 uint64_t digest_of(struct ram_store *store, const struct user_key *key, const char *revision);
 bool has_revision(struct ram_store *store, const char *revision);
