@@ -18,11 +18,34 @@ struct reader {
     bool in_environment;
 };
 
+/* Also drops the no-break spaces that text pasted from a web page has. */
 static char *trimmed_copy(const char *start, const char *end)
 {
+    static const char no_break[2] = {'\xc2', '\xa0'};
     struct slice text = text_trim(slice_of(start, end - start));
 
+    while (text.size >= 2 && !memcmp(text.data, no_break, 2))
+        text = text_trim(slice_of(text.data + 2, text.size - 2));
+    while (text.size >= 2 && !memcmp(text.data + text.size - 2, no_break, 2))
+        text = text_trim(slice_of(text.data, text.size - 2));
     return string_format("%.*s", (int)text.size, (const char *)text.data);
+}
+
+/* A comment starts with # or ; after white space, but not within a value in quotes. */
+static const char *before_comment(const char *line, const char *end)
+{
+    const char *equals = memchr(line, '=', end - line);
+    const char *value = equals ? equals + 1 + strspn(equals + 1, " \t") : end;
+
+    for (const char *c = line; c < end; c++) {
+        const char *closing =
+            c == value && (*c == '"' || *c == '\'') ? memchr(c + 1, *c, end - c - 1) : NULL;
+        if (closing)
+            c = closing;
+        else if ((*c == '#' || *c == ';') && c > line && isblank((unsigned char)c[-1]))
+            return c;
+    }
+    return end;
 }
 
 static int start_section(struct reader *reader, const char *line)
@@ -128,7 +151,7 @@ static int read_file(struct args *args, const char *path)
         return fail(E_USAGE, "%s is not text; save it as UTF-8", path);
     for (int number = 1; *rest; number++) {
         const char *end = rest + strcspn(rest, "\r\n");
-        AUTO_FREE char *line = trimmed_copy(rest, end);
+        AUTO_FREE char *line = trimmed_copy(rest, before_comment(rest, end));
         r = read_line(&reader, line);
         if (r < 0)
             return fail_within(r, "%s, line %d", path, number);

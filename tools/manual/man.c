@@ -19,7 +19,7 @@ static const struct help_row environment[] = {
 static const char configuration[] =
     "Options that describe a setup, and not one action, may stand in the file named by --config or "
     "BERTHFS_CONFIG, or else in " DEFAULT_CONFIG ". A line is \"name = value\", or a bare name for "
-    "a flag; one that starts with # is a comment.\n"
+    "a flag. Outside quotes, a word that starts with # begins a comment.\n"
     "A line counts for every command that takes the option or, after a line such as [mount], for "
     "that command only. Lines after [environment] set variables that are not set yet. The command "
     "line wins, except that options which repeat add up. Relative paths start at the file's "

@@ -137,8 +137,8 @@ def test_a_mount_that_waits_for_a_lock_can_be_called_off(
 def test_a_config_file_sets_what_the_command_line_does_not(berthfs, directory_volume, tmp_path):
     config = tmp_path / "berthfs.conf"
     config.write_bytes(b"\xef\xbb\xbf# comment\r\n\r\n  Cache_Dir = cache \r\nread-only\r\n"
-                       b"exclude = \" a#b\"\r\nlock=none\r\n[ run ]\r\nbranch = other\r\n"
-                       b"[mount]\r\nlock = shared")
+                       b"exclude = \"a #b\" # why\r\nlock=none\r\n[ run ]\r\nbranch = other\r\n"
+                       b"[mount]\r\nlock\xc2\xa0= shared\t; why")
     env = {"BERTHFS_CONFIG": str(config)}
     directory = berthfs.new_directory("mount")
     status = berthfs.json("mount", directory_volume, directory, "--read-only=false",
@@ -146,7 +146,7 @@ def test_a_config_file_sets_what_the_command_line_does_not(berthfs, directory_vo
     berthfs("unmount", directory, env=env)
     assert status["cache_dir"].startswith(str(tmp_path / "cache"))
     assert (status["read_only"], status["lock"], status["branch"]) == (False, "shared", "main")
-    assert len(status["rules"]) == 2 and any("a#b" in rule for rule in status["rules"])
+    assert sorted(status["rules"]) == ["exclude a #b", "exclude c"]
 
 
 def test_recover_takes_its_rules_from_the_cache_and_not_the_config(
