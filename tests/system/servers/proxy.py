@@ -3,6 +3,7 @@
 import enum
 import http.client
 import random
+import ssl
 import threading
 from dataclasses import dataclass
 from typing import Callable, Optional, Sequence, Union
@@ -86,8 +87,9 @@ class Hold:
 class FaultProxy(LoopbackServer):
     """Every public attribute may be changed at any time."""
 
-    def __init__(self, upstream: str, delay: float = 0.0) -> None:
-        super().__init__()
+    def __init__(self, upstream: str, delay: float = 0.0,
+                 tls: Optional[ssl.SSLContext] = None) -> None:
+        super().__init__(tls)
         self.delay = delay  # seconds added to each request
         self.outage = False  # reset every request
         self.ignore_conditions = False  # drop If-Match and If-None-Match, as some stores do
@@ -163,15 +165,14 @@ class FaultProxy(LoopbackServer):
         dropped = {"if-match", "if-none-match"} if self.ignore_conditions else set()
         if fault is Fault.IGNORE_RANGE:
             dropped.add("range")
-        reply = self.forward(request, dropped)
+        reply = self._forward(request, dropped)
         if reply and fault is Fault.SHORT_BODY:
             reply.cut_at = len(reply.body) // 2
         return None if fault is Fault.LOSE_REPLY else reply
 
-    def forward(self, request: Request, dropped: Optional[set[str]] = None) -> Optional[Reply]:
-        """Asks the store, without the dropped headers. For hooks that alter its reply."""
+    def _forward(self, request: Request, dropped: set[str]) -> Optional[Reply]:
         headers = {name: value for name, value in request.headers.items()
-                   if name != "expect" and name not in (dropped or ())}
+                   if name != "expect" and name not in dropped}
         while True:
             with self._lock:
                 reused = bool(self._idle)

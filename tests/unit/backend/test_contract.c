@@ -1,15 +1,7 @@
 /* What every backend promises. Runs on the location in BERTHFS_TEST_LOCATION, or else on a
  * temporary directory and on the store in memory. The first argument picks tests by pattern. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <stdio.h>
+#include "tests/unit/backend/checks.h"
 
-#include <cmocka.h>
-#undef fail
-
-#include "store/base/clock.h"
 #include "store/base/file.h"
 #include "store/base/pool.h"
 #include "tests/unit/backend/ram.h"
@@ -27,13 +19,6 @@ static unsigned test_number;
 static bool replies_get_lost(void)
 {
     return getenv("BERTHFS_TEST_LOSSY");
-}
-
-static void check(int r)
-{
-    if (r < 0)
-        print_error("%s\n", error_message());
-    assert_int_equal(r, 0);
 }
 
 /* Each test has a folder of its own, with a name that needs escaping everywhere. */
@@ -323,18 +308,18 @@ static void more_than_a_page_is_listed_and_deleted(void **state)
     AUTO_BUF expected = {0};
     OWNED(pool) *pool = pool_new(RACERS);
 
-    if (replies_get_lost())
-        skip();
-    for (int i = 0; i < MORE_THAN_A_PAGE; i++) {
+    /* A directory has no pages, and would only spend the time on syncs. */
+    int count = backend->local || replies_get_lost() ? 30 : MORE_THAN_A_PAGE;
+    for (int i = 0; i < count; i++) {
         AUTO_FREE char *key = string_format("packs/%04d", i);
         strings_add(&filling.keys, key);
         buf_printf(&expected, "%s%s:1", i ? " " : "", key);
     }
-    for (int i = 0; i < MORE_THAN_A_PAGE; i++)
+    for (int i = 0; i < count; i++)
         pool_submit(pool, put_next, &filling);
     check(pool_wait(pool, 0));
     assert_listing(backend, "", false, buf_string(&expected));
-    check(backend->ops->remove(backend, (const char *const *)filling.keys.items, MORE_THAN_A_PAGE));
+    check(backend->ops->remove(backend, (const char *const *)filling.keys.items, count));
     assert_listing(backend, "", false, "");
     strings_release(&filling.keys);
 }
