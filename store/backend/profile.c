@@ -138,9 +138,11 @@ static void read_lines(char *text, const char *name, struct profile *profile)
 static int read_file(const char *path, const char *name, struct profile *profile)
 {
     AUTO_BUF text = {0};
-    int r = path ? file_load(path, PROFILE_FILE_MAX, &text) : 0;
 
-    if (r < 0 && r != -ENOENT && r != -ENOTDIR)
+    /* A home that is closed to us, as after a change of user, counts as one without the file. */
+    if (!path || access(path, F_OK) < 0)
+        return 0;
+    if (file_load(path, PROFILE_FILE_MAX, &text) < 0)
         return -EACCES;
     if (strlen(buf_string(&text)) != text.size)
         return fail(EACCES, "%s is not text: save it as UTF-8", path);

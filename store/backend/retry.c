@@ -54,7 +54,8 @@ int retry_run(struct retry_policy *policy, attempt_fn run, void *context)
         bool trusted = r == -E_PASSING || policy->answered;
         int64_t limit = trusted ? policy->timeout_ms : MIN(policy->timeout_ms, FIRST_CONTACT_MS);
         left = progress_at + limit - now;
-        if (left <= 0)
+        /* The time may have gone in a suspended machine, so there is always a second attempt. */
+        if (left <= 0 && number > 0)
             return give_up(r, limit);
 
         int64_t span = MIN(PAUSE_FIRST_MS << MIN(number, 10), PAUSE_MAX_MS);

@@ -44,9 +44,7 @@ static int consult_profile(char **region, char **url)
     if (*region && *url)
         return 0;
     profile_place_init(&place);
-    /* An unreadable ~/.aws, as after a change of user, matters only if a profile is wanted. */
-    if (profile_load(&place, &profile) < 0 && place.chosen)
-        return -EACCES;
+    TRY(profile_load(&place, &profile));
     if (!*region)
         *region = profile.region ? TAKE(profile.region) : string_copy("us-east-1");
     if (!*url)

@@ -40,6 +40,7 @@ static void only_what_may_pass_is_tried_again(void **state)
 static void the_timeout_runs_from_the_last_progress(void **state)
 {
     check(run(1, &(struct script){E_PASSING, 3, .advances = true}));
+    check(run(0, &(struct script){E_PASSING, 1}));
     check_refused(run(1, &(struct script){E_PASSING, 3}), ETIMEDOUT, "scripted (tried for 1ms)");
     check_refused(run(1, &(struct script){E_UNREACHABLE, 3}), ETIMEDOUT, "scripted");
     check_refused(run(1, &(struct script){E_EXPIRED, 3}), EACCES, "scripted");
