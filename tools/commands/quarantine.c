@@ -27,9 +27,12 @@ static int run(struct args *args)
     output_set("version", json_integer((json_int_t)done.version));
     output_set("version_count", json_integer((json_int_t)done.count));
     output_set("branches", json_strings(&done.branches));
-    TRY(output_line("%s version %" PRIu64 " and %" PRIu64 " later version%s.",
-                    lift ? "Lifted the quarantine of" : "Quarantined", done.version, done.count - 1,
-                    plural(done.count - 1)));
+    const char *verb = lift ? "Lifted the quarantine of" : "Quarantined";
+    if (done.count == 1)
+        TRY(output_line("%s version %" PRIu64 ".", verb, done.version));
+    else
+        TRY(output_line("%s version %" PRIu64 " and %" PRIu64 " later version%s.", verb,
+                        done.version, done.count - 1, plural(done.count - 1)));
     for (size_t i = 0; !lift && i < done.branches.count; i++)
         TRY(output_line("Branch %s refuses writers until `berthfs restore` picks a clean version.",
                         done.branches.items[i]));
