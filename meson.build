@@ -14,6 +14,11 @@ add_project_arguments(
     '-fstack-protector-strong'),
   language: 'c')
 
+if get_option('fuzz')
+  add_project_arguments('-fsanitize=fuzzer-no-link', '-fno-sanitize-recover=all', language: 'c')
+  add_project_link_arguments('-fsanitize=fuzzer-no-link', language: 'c')
+endif
+
 top = include_directories('.')
 threads = dependency('threads')
 crypto = dependency('libcrypto', version: '>= 3.0')
