@@ -1,0 +1,122 @@
+"""Results as Markdown: the targets, and then every case."""
+
+from dataclasses import dataclass
+from typing import Callable, Iterable, Optional
+
+from bench.results import GIB, KIB, MIB, Results
+
+Show = Callable[[float], str]
+
+
+def size(amount: float) -> str:
+    for unit, name in ((GIB, "GiB"), (MIB, "MiB"), (KIB, "KiB")):
+        if amount >= unit:
+            return f"{amount / unit:.1f} {name}".replace(".0 ", " ")
+    return f"{amount:.0f} B"
+
+
+def seconds(amount: float) -> str:
+    return f"{amount:.{2 if amount < 10 else 1 if amount < 100 else 0}f} s"
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.2f}x"
+
+
+def share(part: float) -> str:
+    return f"{part:.2%}"
+
+
+@dataclass
+class Target:
+    """A figure of berthfs in a case, alone or as a ratio to another tool or another case."""
+
+    work: str
+    case: str
+    most: Optional[float]  # None if it is only reported
+    figure: str = "seconds"
+    against_tool: str = ""
+    against_case: str = ""
+
+    def row(self, results: Results) -> list[str]:
+        is_ratio = self.against_tool or self.against_case
+        show: Show = times if is_ratio else share if self.figure == "processor" else size
+        limit = "" if self.most is None else f"at most {show(self.most)}"
+        try:
+            value = results.median(self.case, self.figure)
+            if is_ratio:
+                value /= results.median(self.against_case or self.case, self.figure,
+                                        self.against_tool or "berthfs")
+        except KeyError:
+            return [self.work, limit, "not measured", ""]
+        verdict = "" if self.most is None else "yes" if value <= self.most else "**no**"
+        return [self.work, limit, show(value), verdict]
+
+
+WIDE = "500,000 in one directory"
+TARGETS = [
+    Target("Untar a source tree, against the tarball", "fill", 2, against_tool="tarball"),
+    Target("Read it all, against the tarball", "read", 0.75, against_tool="tarball"),
+    Target("Append a line, against the tarball", "edit", 0.1, against_tool="tarball"),
+    Target("Append a line: sent", "edit", 64 * KIB, "sent"),
+    Target("Warm `git status`, against ext4", "git status", 1.5, against_tool="ext4"),
+    Target("Warm `grep -r`, against ext4", "grep -r", 1.5, against_tool="ext4"),
+    Target("Warm build of berthfs, against ext4", "build", 1.5, against_tool="ext4"),
+    Target("Read one file of 1,000,000, against one of 1,000", "one file of 1,000,000", 1.5,
+           against_case="one file of 1,000"),
+    Target("Read one file of 1,000,000: received", "one file of 1,000,000", None, "received"),
+    Target("Read one file after 10,000 versions, against 1", "one file after 10,000 versions", 1.5,
+           against_case="one file after 1 version"),
+    Target("Unmount after writing 1 GiB and idling 10 s: sent", "unmount after idling", 4 * MIB,
+           "sent"),
+    Target("Change one byte of 1 GiB: sent", "one byte", MIB, "sent"),
+    Target("Rename a directory of 100,000 files: sent", "rename 100,000", 64 * KIB, "sent"),
+    Target("Write 1 GiB, against rclone mount", "write big", 1, against_tool="rclone-mount"),
+    Target("Read 1 GiB, against rclone mount", "read big", 1, against_tool="rclone-mount"),
+    *(Target(f"Memory to {verb} {label}", f"{verb} {case}", 200 * MIB, "peak")
+      for label, case in (("1,000,000 files", "1,000,000"), (WIDE, WIDE))
+      for verb in ("create", "walk")),
+    *(Target(f"{label} to {verb} 1,000,000 files, against 100,000", f"{verb} 1,000,000", 10, figure,
+             against_case=f"{verb} 100,000")
+      for label, figure in (("Time", "seconds"), ("Memory", "peak"))
+      for verb in ("create", "walk")),
+    *(Target(f"Disk to {verb} 4 GiB through a 256 MiB cache", f"{verb} through a small cache",
+             256 * MIB, "cache") for verb in ("write", "read")),
+    Target("An idle mount: memory", "idle", 20 * MIB, "resident"),
+    Target("An idle mount: share of one processor", "idle", 0.01, "processor"),
+    Target("Each of 100 idle mounts: memory", "idle among 100", 20 * MIB, "resident"),
+    Target("The same, with shared pages divided among them", "idle among 100", None, "shared_out"),
+]
+
+
+def table(head: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [head, ["---"] * len(head), *rows])
+
+
+def case_row(results: Results, case: str, tool: str) -> list[str]:
+    def cell(figure: str, show: Show) -> str:
+        known = figure in results.cases[case][tool][0]
+        return show(results.median(case, figure, tool)) if known else ""
+
+    compared = tool != "berthfs" and "berthfs" in results.cases[case]
+    ratio = times(results.median(case, tool=tool) / results.median(case)) if compared else ""
+    return [case, tool, cell("seconds", seconds), ratio, cell("requests", "{:,.0f}".format),
+            cell("sent", size), cell("received", size), cell("peak", size),
+            str(len(results.cases[case][tool]))]
+
+
+def markdown(results: Results) -> str:
+    setting = f"Measured on {results.machine}."
+    if "berthfs" in results.cases.get("fill", {}):
+        setting += (f" The source tree has {results.median('fill', 'files'):,.0f} files and "
+                    f"{size(results.median('fill', 'size'))}.")
+    if results.scale != 1:
+        setting += f" **Sizes and counts are {results.scale:g} times those named.**"
+    return "\n\n".join([
+        setting, "### Targets",
+        table(["Work", "Target", "Measured", "Met"], (each.row(results) for each in TARGETS)),
+        "### Every case",
+        table(["Case", "Tool", "Time", "Against berthfs", "Requests", "Sent", "Received",
+               "Peak memory", "Runs"],
+              (case_row(results, case, tool) for case, tools in results.cases.items()
+               for tool in tools))]) + "\n"

@@ -1,0 +1,191 @@
+"""Ways to get a volume's files as a directory and to store them again: berthfs and its peers."""
+
+import contextlib
+import http.client
+import json
+import shutil
+import time
+from pathlib import Path
+from typing import Any, Iterator
+
+from bench.rig import TIMEOUT, Failure, Rig, Word
+from harness.processes import wait_for_exit
+from harness.program import PROGRAM
+from servers.loopback import free_port
+
+
+class Tool:
+    """One volume, empty at first. `attach` and `detach` are what is timed."""
+
+    name = ""
+    programs: tuple[str, ...] = ()
+    slow = False  # takes minutes on small files, so it runs once
+
+    def __init__(self, rig: Rig) -> None:
+        self.rig = rig
+        self.key = f"{rig.minio.bucket}/{rig.new_name('volume')}"
+        self.path = rig.new_directory("work")
+        self.cache = rig.new_directory("cache")
+        self.stored = False
+
+    def attach(self) -> None:
+        raise NotImplementedError
+
+    def detach(self) -> None:
+        """Returns once everything is stored."""
+        raise NotImplementedError
+
+    def forget(self) -> None:
+        """Removes every local copy, so that the next attach is cold."""
+        for directory in (self.path, self.cache):
+            shutil.rmtree(directory)
+            directory.mkdir(mode=0o700)
+
+    def shell(self, script: str, *arguments: Word) -> str:
+        """Runs a script in the attached directory."""
+        return self.rig.shell(f'cd "$1"; shift; {script}', self.path, *arguments)
+
+    @contextlib.contextmanager
+    def attached(self) -> Iterator[None]:
+        self.attach()
+        yield
+        self.detach()
+        self.stored = True
+
+
+class Disk(Tool):
+    name = "ext4"
+
+    def attach(self) -> None:
+        pass
+
+    def detach(self) -> None:
+        self.shell("sync -f .")
+
+    def forget(self) -> None:
+        pass
+
+
+class Berthfs(Tool):
+    name = "berthfs"
+    programs = (str(PROGRAM),)
+    options: tuple[Word, ...] = ()
+
+    def attach(self) -> None:
+        self.daemon = self.rig.serve(self.path, PROGRAM, "mount", "-f", f"s3://{self.key}",
+                                     self.path, "--cache-dir", self.cache, *self.options)
+
+    def detach(self) -> None:
+        self.rig.shell('berthfs unmount "$1"', self.path)
+        if not wait_for_exit(self.daemon.pid) or self.daemon.wait():
+            raise Failure("the mount's daemon did not end well")
+
+    def process(self) -> Path:
+        """The daemon's directory in /proc."""
+        status = json.loads(self.rig.shell('berthfs status --json "$1"', self.path))
+        return Path("/proc", str(status["pid"]))
+
+
+class EncryptedBerthfs(Berthfs):
+    name = "berthfs-encrypted"
+
+    def __init__(self, rig: Rig) -> None:
+        super().__init__(rig)
+        key = rig.scratch / rig.new_name("key")
+        key.touch(mode=0o600)
+        key.write_text("5a" * 32)
+        self.options = ("--key-file", key)
+
+
+class Restic(Tool):
+    name = "restic"
+    programs = ("restic",)
+
+    def __init__(self, rig: Rig) -> None:
+        super().__init__(rig)
+        self.restic("init")
+
+    def restic(self, arguments: str) -> None:
+        self.rig.shell(f'cd "$1"; RESTIC_PASSWORD=bench restic -q -r "$2" --cache-dir "$3" '
+                       f"{arguments}", self.path, f"s3:{self.rig.relay.endpoint}/{self.key}",
+                       self.cache, watch=True)
+
+    def attach(self) -> None:
+        if self.stored:
+            self.restic("restore latest --target .")
+
+    def detach(self) -> None:
+        self.restic("backup --ignore-inode .")
+
+
+class Rclone(Tool):
+    programs: tuple[str, ...] = ("rclone",)
+
+    def __init__(self, rig: Rig) -> None:
+        super().__init__(rig)
+        settings = {"TYPE": "s3", "PROVIDER": "Minio", "ENDPOINT": rig.relay.endpoint,
+                    "REGION": rig.minio.region, "ACCESS_KEY_ID": rig.minio.access_key,
+                    "SECRET_ACCESS_KEY": rig.minio.secret_key, "NO_CHECK_BUCKET": "true"}
+        rig.env.update({f"RCLONE_CONFIG_STORE_{name}": text for name, text in settings.items()},
+                       RCLONE_CONFIG="/dev/null", RCLONE_TRANSFERS="32", RCLONE_CHECKERS="32")
+
+    def transfer(self, script: str) -> None:
+        self.rig.shell(script, self.path, f"store:{self.key}", watch=True)
+
+
+class Tarball(Rclone):
+    name = "tarball"
+    programs = ("rclone", "lz4")
+
+    def attach(self) -> None:
+        if self.stored:
+            self.transfer('rclone cat "$2/all.tar.lz4" | lz4 -d | tar -x -C "$1"')
+
+    def detach(self) -> None:
+        self.transfer('tar -c -C "$1" . | lz4 | rclone rcat "$2/all.tar.lz4"')
+
+
+class RcloneSync(Rclone):
+    name = "rclone-sync"
+    slow = True
+
+    def attach(self) -> None:
+        if self.stored:
+            self.transfer('rclone copy "$2" "$1"')
+
+    def detach(self) -> None:
+        self.transfer('rclone sync "$1" "$2"')
+
+
+class RcloneMount(Rclone):
+    name = "rclone-mount"
+    slow = True
+
+    def attach(self) -> None:
+        self.port = free_port()
+        self.daemon = self.rig.serve(
+            self.path, "rclone", "mount", f"store:{self.key}", self.path, "--cache-dir", self.cache,
+            "--vfs-cache-mode", "full", "--vfs-write-back", "10ms", "--rc", "--rc-no-auth",
+            "--rc-addr", f"127.0.0.1:{self.port}")
+
+    def uploads(self) -> int:
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, 60)) as control:
+            control.request("POST", "/vfs/stats")
+            cache: Any = json.load(control.getresponse())["diskCache"]
+        return int(cache["uploadsInProgress"] + cache["uploadsQueued"])
+
+    def detach(self) -> None:
+        """Unmounting would drop the queue. A closed file joins it a moment after close returns."""
+        deadline = time.monotonic() + TIMEOUT
+        quiet = 0
+        while quiet < 3 and time.monotonic() < deadline:
+            time.sleep(0.01)
+            quiet = 0 if self.uploads() else quiet + 1
+        self.rig.shell('fusermount3 -u "$1"', self.path)
+        if quiet < 3 or not wait_for_exit(self.daemon.pid):
+            raise Failure("rclone mount did not finish")
+        self.daemon.wait()
+
+
+TOOLS: tuple[type[Tool], ...] = (Berthfs, EncryptedBerthfs, Disk, Tarball, Restic, RcloneSync,
+                                 RcloneMount)
