@@ -14,6 +14,8 @@ static int run(struct args *args)
         TRY(output_item(item));
         TRY(output_line("%s", locations.items[i]));
     }
+    if (!locations.count && !output_is_json())
+        output_notice("there are no volumes under %s", args_operand(args, 0));
     return 0;
 }
 

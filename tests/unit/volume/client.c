@@ -20,6 +20,7 @@ void client_free(struct client *client)
         lease_free(client->lease);
     volume_free(client->volume);
     version_release(&client->base);
+    version_release(&client->accepted);
     outcome_release(&client->outcome);
     free(client);
 }
@@ -104,6 +105,21 @@ void client_expect(struct client *client, const char *changes, enum outcome_kind
     assert_ok(client_commit(client, changes));
     assert_string_equal(client->outcome.cut.branch, branch);
     assert_int_equal(client->outcome.kind, kind);
+}
+
+static void note_accepted(void *context, const struct version *accepted)
+{
+    version_copy(context, accepted ? accepted : &(struct version){0});
+}
+
+uint64_t client_follow(struct client *client)
+{
+    lease_keep_alive(client->lease, &(struct lease_watcher){note_accepted, &client->accepted});
+    lease_stop_renewing(client->lease);
+    assert_ok(lease_renew(client->lease));
+    if (client->accepted.number)
+        version_copy(&client->base, &client->accepted);
+    return client->accepted.number;
 }
 
 static int apply_changes(void *context, struct draft *draft)

@@ -34,6 +34,7 @@ struct client {
     struct lease *lease;
     struct inode_range inodes;
     struct version base;
+    struct version accepted;
     struct proposal next; /* its options; the commit id and base are those of the last try */
     struct outcome outcome;
 };
@@ -50,6 +51,8 @@ struct client *client_accepting(struct ram_store *store, const char *glob);
 int client_commit(struct client *client, const char *changes);
 void client_expect(struct client *client, const char *changes, enum outcome_kind kind,
                    const char *branch);
+/* Renews, and takes what the watcher is told as the next base. Returns its number, or 0. */
+uint64_t client_follow(struct client *client);
 
 /* One version by volume_edit, which names the changed paths to the locks. */
 int edit_on(struct volume *volume, struct lease_request request, const char *changes);

@@ -208,24 +208,6 @@ static void waiting_for_a_lock_ends_with_its_release_the_time_or_an_interrupt(vo
     assert_int_equal(successor->base.number, 2);
 }
 
-static void note_accepted(void *context, const struct version *accepted)
-{
-    version_copy(context, accepted ? accepted : &(struct version){0});
-}
-
-/* Renews, and takes what the watcher is told as the next base. Returns its number, or 0. */
-static uint64_t follow(struct client *client)
-{
-    AUTO_VERSION accepted = {0};
-
-    lease_keep_alive(client->lease, &(struct lease_watcher){note_accepted, &accepted});
-    lease_stop_renewing(client->lease);
-    assert_ok(lease_renew(client->lease));
-    if (accepted.number)
-        version_copy(&client->base, &accepted);
-    return accepted.number;
-}
-
 static void only_accepted_paths_pass_a_lock(void **state)
 {
     OWNED(ram_store) *store = store_with("a=1");
@@ -233,12 +215,12 @@ static void only_accepted_paths_pass_a_lock(void **state)
 
     assert_int_equal(put_files(store, NULL, "in/x=1 b=2"), -E_LOCKED);
     assert_int_equal(put_files(store, NULL, "inside=1"), -E_LOCKED);
-    assert_int_equal(follow(holder), 0);
+    assert_int_equal(client_follow(holder), 0);
     assert_ok(put_files(store, NULL, "in/x=1"));
-    assert_int_equal(follow(holder), 2);
+    assert_int_equal(client_follow(holder), 2);
     assert_true(holder->base.accepted);
     client_expect(holder, "b=2", OUTCOME_COMMITTED, "main");
-    assert_int_equal(follow(holder), 0);
+    assert_int_equal(client_follow(holder), 0);
     assert_files(store, NULL, "a=1 b=2 in/x=1");
 }
 
@@ -263,7 +245,7 @@ static void a_commit_that_crosses_an_upload_keeps_both(void **state)
     assert_files(store, NULL, "in/x=mine in/x.conflict-2=theirs");
     assert_ok(put_files(store, NULL, "in/y=1"));
     client_expect(holder, "b=2", OUTCOME_MERGED, "main");
-    assert_int_equal(follow(holder), 7);
+    assert_int_equal(client_follow(holder), 7);
     client_expect(holder, "-b", OUTCOME_COMMITTED, "main");
     assert_files(store, NULL, "in/x=mine in/x.conflict-2=theirs in/y=1");
 }
@@ -281,7 +263,7 @@ static void a_record_protects_its_base_its_cut_and_what_it_accepted(void **state
     assert_ok(put_files(store, NULL, "in/x=4"));
     assert_ok(put_files(store, "other", "a=5"));
     assert_ok(put_files(store, NULL, "-in/x"));
-    follow(holder);
+    client_follow(holder);
     client_expect(holder, "a=7", OUTCOME_COMMITTED, "main");
 
     volume_head(holder->volume, &head);
