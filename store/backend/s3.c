@@ -9,13 +9,36 @@ enum {
     DELETE_BATCH_MAX = 1000
 };
 
+static int stop_at_key(void *key, const struct object *object)
+{
+    return strcmp(object->key, key) != 0 ? 0 : -EEXIST;
+}
+
+/* S3 hides that an object is missing from those who may not list the bucket. Credentials that may
+ * list only their own prefix can still learn it from a listing. Otherwise the denial stands. */
+static int look_behind_denial(struct backend *backend, const char *key, struct slice denial)
+{
+    AUTO_FREE char *code = xml_find(denial, "Error/Code");
+    struct saved_error denied = {0};
+
+    if (!code || strcmp(code, "AccessDenied") != 0)
+        return -EACCES;
+    error_save(&denied, -EACCES);
+    if (s3_list(backend, key, false, stop_at_key, (void *)key) < 0)
+        return error_restore(&denied);
+    return fail(ENOENT, "no such object");
+}
+
 static int get(struct backend *backend, const char *key, uint64_t offset, uint64_t size,
                struct buf *out, struct etag *etag)
 {
     struct http_range range = {offset, size, etag};
     struct s3_call call = {.method = "GET", .key = key, .range = &range};
-    int r = s3_send((struct s3 *)backend, &call, &(struct http_reply){.body = out});
+    struct http_reply reply = {.body = out};
+    int r = s3_send((struct s3 *)backend, &call, &reply);
 
+    if (r == -EACCES && reply.status == 403)
+        r = look_behind_denial(backend, key, buf_slice(out));
     return r < 0 ? fail_within(r, "cannot read %s/%s", backend->location, key) : 0;
 }
 

@@ -41,5 +41,6 @@ enum {
 int s3_explain(const struct s3 *s3, const struct s3_call *call, const struct http_reply *reply,
                const struct credentials *credentials);
 
+/* The backend's list, which here takes any prefix. */
 int s3_list(struct backend *backend, const char *prefix, bool folded, object_fn visit,
             void *context);

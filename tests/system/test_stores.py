@@ -94,7 +94,18 @@ def test_an_endpoint_that_never_answered_is_not_tried_for_the_whole_timeout(
 def test_a_failed_read_is_not_taken_for_a_new_volume(berthfs, s3_volume, proxy, reply, words):
     proxy.hook = lambda request: reply
     assert words in only_error(put_file(berthfs, s3_volume, b"x", status=1))
-    assert [exchange.method for exchange in proxy.log] == ["GET"]
+    assert {exchange.method for exchange in proxy.log} == {"GET"}
+
+
+def test_a_listing_tells_whether_a_denied_object_is_missing(berthfs, s3_volume, proxy):
+    def is_head_read(request):
+        return request.method == "GET" and request.path.endswith("/head")
+
+    proxy.inject(s3_error(403, "AccessDenied"), is_head_read)
+    put_file(berthfs, s3_volume, b"kept")
+    proxy.inject(s3_error(403, "AccessDenied"), is_head_read)
+    assert "s3:GetObject" in only_error(put_file(berthfs, s3_volume, b"x", status=1))
+    assert berthfs("cat", s3_volume, "file").data == b"kept"
 
 
 def test_credentials_that_may_only_read_are_told_what_they_need(berthfs, minio, s3_volume):
