@@ -337,7 +337,9 @@ static int drive(const struct line *line, struct transfer *transfer)
 static int explain(const struct transfer *transfer, CURLcode verdict)
 {
     const char *server = transfer->request->server;
-    const char *reason = *transfer->reason ? transfer->reason : curl_easy_strerror(verdict);
+    /* libcurl repeats a proxy setting that it cannot use, password and all. */
+    bool detailed = *transfer->reason && !strchr(transfer->reason, '@');
+    const char *reason = detailed ? transfer->reason : curl_easy_strerror(verdict);
 
     if (transfer->too_large)
         return fail(EFBIG, "%s sent more than any object of a volume holds", server);

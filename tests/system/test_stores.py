@@ -85,6 +85,12 @@ def test_an_endpoint_that_never_answered_is_not_tried_for_the_whole_timeout(
     assert f"cannot reach {dead_endpoint.removeprefix('http://')}" in only_error(result)
 
 
+def test_a_proxys_password_is_not_repeated(berthfs, s3_volume, dead_endpoint):
+    env = {"http_proxy": dead_endpoint.replace("http://", "typo://user:hunter2@")}
+    message = only_error(berthfs("log", s3_volume, "--timeout", "100ms", env=env, status=1))
+    assert "cannot reach" in message and "hunter2" not in message
+
+
 @pytest.mark.parametrize("reply, words", [
     (Reply(404, b"<html>Not here</html>"), "not as S3 does"),
     (Reply(301, headers={"x-amz-bucket-region": "eu-west-1"}), "set AWS_REGION=eu-west-1"),
