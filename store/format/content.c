@@ -23,24 +23,19 @@ int content_extents(struct blobs *blobs, const struct entry *file, uint64_t offs
     return r;
 }
 
-/* The bytes last as long as the blob, which the caller frees. */
-static int extent_bytes(struct blobs *blobs, const struct extent *extent, struct blob **blob,
-                        struct slice *bytes)
+static int read_blob_of(struct blobs *blobs, const struct extent *extent, struct blob **blob)
 {
     if ((uint64_t)extent->skip + extent->size > extent->ref.size)
         return fail(E_DAMAGED, "an extent does not fit its blob");
-    TRY(blob_read(blobs, &extent->ref, BLOB_DATA, blob));
-    *bytes = slice_of(blob_bytes(*blob).data + extent->skip, extent->size);
-    return 0;
+    return blob_read(blobs, &extent->ref, BLOB_DATA, blob);
 }
 
 int extent_read(struct blobs *blobs, const struct extent *extent, void *out)
 {
     OWNED(blob) *blob = NULL;
-    struct slice bytes;
 
-    TRY(extent_bytes(blobs, extent, &blob, &bytes));
-    memcpy(out, bytes.data, bytes.size);
+    TRY(read_blob_of(blobs, extent, &blob));
+    memcpy(out, blob_bytes(blob).data + extent->skip, extent->size);
     return 0;
 }
 
@@ -101,7 +96,6 @@ static int stream_extent(void *context, const struct extent *extent)
 {
     struct stream *stream = context;
     OWNED(blob) *blob = NULL;
-    struct slice bytes;
 
     if (extent->offset / CHUNK_SIZE != stream->chunk) {
         stream->chunk = extent->offset / CHUNK_SIZE;
@@ -109,7 +103,8 @@ static int stream_extent(void *context, const struct extent *extent)
             blob_prefetch(stream->blobs, &extent->ref, BLOB_DATA);
         read_ahead(stream->blobs, stream->file, stream->chunk, blobs_reach(stream->blobs));
     }
-    TRY(extent_bytes(stream->blobs, extent, &blob, &bytes));
+    TRY(read_blob_of(stream->blobs, extent, &blob));
+    struct slice bytes = slice_of(blob_bytes(blob).data + extent->skip, extent->size);
     return stream->visit(stream->context, extent->offset, bytes);
 }
 
