@@ -1,0 +1,42 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: user-42
+spec:
+  runtimeClassName: gvisor
+  automountServiceAccountToken: false # a workload that can create pods can name any user's volume
+  enableServiceLinks: false
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: 1000
+    runAsGroup: 1000
+    seccompProfile: {type: RuntimeDefault}
+  containers:
+    - name: workload
+      image: docker.io/library/debian:12-slim
+      command: [sh, -c, "trap exit TERM; sleep infinity & wait"]
+      workingDir: /data
+      securityContext:
+        allowPrivilegeEscalation: false
+        capabilities: {drop: [ALL]}
+      # The driver mounts again after a crash, and only a restarted container sees the new mount.
+      livenessProbe:
+        exec: {command: [stat, --file-system, /data]}
+        timeoutSeconds: 10
+      volumeMounts:
+        - {name: data, mountPath: /data}
+  volumes:
+    - name: data
+      csi:
+        driver: csi.berthfs
+        volumeAttributes:
+          volume: user-42
+          owner: "1000:1000"
+          commitInterval: 1m
+          lockWait: 90s # for this user's last pod to finish its commit
+          accept: uploads
+          newFolders: |
+            uploads
+            artifacts
+            tmp
+          newExpire: tmp=30d
