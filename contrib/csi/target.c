@@ -52,7 +52,7 @@ int target_remove(const char *path)
     while (target_is_mounted(path))
         if (umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
             return fail_system("cannot unmount %s", path);
-    if (rmdir(path) < 0 && errno != ENOENT)
+    if (rmdir(path) < 0 && errno != ENOENT && errno != ENOTDIR)
         return fail_system("cannot remove %s", path);
     return 0;
 }
