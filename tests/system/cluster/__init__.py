@@ -1,0 +1,1 @@
+"""The parts of a Kubernetes cluster that can run on one machine without a kubelet."""

@@ -1,0 +1,142 @@
+"""The bucket policy, the systemd unit and the Vercel Sandbox recipe."""
+
+import json
+import os
+import re
+import signal
+import socket
+import uuid
+from subprocess import PIPE
+
+import pytest
+
+from harness.needs import need_programs, need_root
+from harness.program import BUILD, PROGRAM, SOURCE
+
+CONTRIB = SOURCE / "contrib"
+
+
+def test_the_bucket_policy_allows_all_the_work_and_no_more(berthfs, minio, s3_volume, tmp_path):
+    need_programs("mc")
+    name = uuid.uuid4().hex[:20]
+    policy = tmp_path / "policy.json"
+    policy.write_text((CONTRIB / "bucket-policy.json").read_text().replace("BUCKET", minio.bucket))
+
+    def mc(key, secret, *arguments, status=0):
+        host = minio.endpoint.replace("//", f"//{key}:{secret}@")
+        return berthfs.tool("mc", *arguments, env={"MC_HOST_test": host, "MC_UPDATE": "off"},
+                            status=status)
+
+    admin = minio.access_key, minio.secret_key, "admin"
+    mc(*admin, "user", "add", "test", name, "limited-secret")
+    mc(*admin, "policy", "create", "test", name, policy)
+    mc(*admin, "policy", "attach", "test", name, "--user", name)
+    berthfs.env.update(AWS_ACCESS_KEY_ID=name, AWS_SECRET_ACCESS_KEY="limited-secret")
+    key = f"users/{name}/user"
+    volume = f"s3://{minio.bucket}/{key}"
+
+    with berthfs.mount(volume) as mount:
+        (mount / "note").write_bytes(os.urandom(1 << 20))
+        mount.commit()
+        (mount / "note").write_text("kept")
+    assert berthfs.json("gc", "--all", "--keep=0s", f"s3://{minio.bucket}/users/{name}")[
+        "volumes"][0]["deleted_bytes"] > 1 << 20
+    berthfs("verify", volume)
+    assert berthfs.stored_files(volume) == {"note": b"kept"}
+    assert [path for path in minio.objects(key) if "/packs/" not in path] == [f"{key}/head"]
+
+    assert "Denied" in mc(name, "limited-secret", "rm", f"test/{minio.bucket}/{key}/head",
+                          status=1).stderr
+    assert "Denied" in berthfs("put", s3_volume, policy, "file", status=1).stderr
+    berthfs("destroy", "--yes", volume)
+    assert list(minio.objects(key)) == [f"{key}/head"]
+
+
+@pytest.fixture
+def unit():
+    text = (BUILD / "contrib" / "berthfs@.service").read_text()
+    return re.sub(r"=/\S*/berthfs ", f"={PROGRAM} ", text)
+
+
+def test_systemd_accepts_the_unit(berthfs, unit, tmp_path):
+    need_programs("systemd-analyze")
+    (tmp_path / "berthfs@.service").write_text(unit)
+    result = berthfs.tool("systemd-analyze", "verify", "--man=no", "--recursive-errors=no",
+                          tmp_path / "berthfs@data.service")
+    assert "berthfs" not in result.stderr
+
+
+def test_the_units_commands_say_when_ready_and_commit(berthfs, unit, directory_volume, tmp_path):
+    def command(setting):
+        line = re.search(rf"^{setting}=(.*)", unit, re.MULTILINE)[1]
+        return ["sh", "-c", "exec " + line.replace("%S", str(tmp_path)).replace("%i", "data")]
+
+    data = berthfs.new_directory("data")
+    env = {"VOLUME": directory_volume, "DIRECTORY": str(data), "OPTIONS": "--exclude local"}
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
+        manager.bind(str(tmp_path / "notify"))
+        manager.settimeout(60)
+        service = berthfs.start_tool(*command("ExecStart"),
+                                     env={**env, "NOTIFY_SOCKET": manager.getsockname()})
+        assert b"READY=1" in manager.recv(100)
+    (data / "early").write_text("1")
+    berthfs.tool(*command("ExecReload"), env=env)
+    assert berthfs.stored_files(directory_volume) == {"early": b"1"}
+    (data / "late").write_text("2")
+    (data / "local").write_text("3")
+    service.send_signal(signal.SIGTERM)
+    assert service.wait() == 0
+    assert berthfs.stored_files(directory_volume) == {"early": b"1", "late": b"2"}
+
+
+# Stands in for @vercel/sandbox: commands run here, and stopping only says so.
+SANDBOX = """
+import { spawnSync } from "node:child_process";
+import { readSync, writeFileSync } from "node:fs";
+const { withVolume } = await import(process.argv[1]);
+const settings = JSON.parse(process.argv[2]);
+const sandbox = {
+  async runCommand({ cmd, args, env }) {
+    const { status, stderr } = spawnSync(cmd, args, { env: { ...process.env, ...env } });
+    return { exitCode: status, stderr: async () => String(stderr) };
+  },
+  async stop() {
+    console.log("stopped, mounted:", spawnSync("mountpoint", [settings.directory]).status === 0);
+  },
+};
+console.log(await withVolume(sandbox, settings, async () => {
+  console.log("mounted");
+  readSync(0, Buffer.alloc(1));
+  writeFileSync(`${settings.directory}/note`, "kept");
+  if (settings.throws) throw new Error("the work failed");
+  return "result";
+}));
+"""
+
+
+@pytest.mark.parametrize("trouble, output", [
+    (None, "stopped, mounted: false\nresult\n"),
+    ("throws", "stopped, mounted: false\n"),
+    ("outage", ""),
+])
+def test_the_vercel_recipe_stops_a_sandbox_only_once_its_work_is_stored(berthfs, proxy, s3_volume,
+                                                                        trouble, output):
+    need_root()
+    need_programs("node")
+    secret = "AWS_SECRET_ACCESS_KEY"
+    config = berthfs.new_path("config")
+    config.write_text("timeout = 2s\n")
+    settings = {"volume": s3_volume, "credentials": {secret: berthfs.env[secret]}, "owner": "7:7",
+                "directory": str(berthfs.new_path("data")), "cache": str(berthfs.new_path("cache")),
+                "throws": trouble == "throws"}
+    script = berthfs.start_tool("node", "--input-type=module", "-e", SANDBOX,
+                                CONTRIB / "vercel" / "with-volume.mjs", json.dumps(settings),
+                                env={secret: None, "BERTHFS_CONFIG": str(config)}, stdin=PIPE)
+    assert script.stdout.readline() == b"mounted\n"
+    proxy.outage = trouble == "outage"
+    printed, errors = script.communicate(b"\n")
+    assert (printed.decode(), script.returncode) == (output, 1 if trouble else 0), errors
+    if proxy.outage:
+        proxy.outage = False
+        berthfs.follow_advice(errors.decode())
+    assert berthfs.stored_files(s3_volume) == {"note": b"kept"}
