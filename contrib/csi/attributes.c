@@ -22,7 +22,7 @@ bool is_plain_name(struct slice text)
     if (text.size == 0 || text.size > NAME_SIZE_MAX || !isalnum(text.data[0]))
         return false;
     for (size_t i = 0; i < text.size; i++)
-        if (!isalnum(text.data[i]) && !memchr("._-@", text.data[i], 4))
+        if (!isalnum(text.data[i]) && !(text.data[i] && strchr("._-@", text.data[i])))
             return false;
     return true;
 }

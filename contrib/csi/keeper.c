@@ -129,7 +129,8 @@ static int start_notifying(struct child *child, const struct strings *arguments)
 }
 
 /* Called with the lock held. */
-static int daemon_add(const char *id, const char *label, const struct strings *arguments)
+static int daemon_add(const char *id, const char *label, const struct strings *arguments,
+                      struct daemon **out)
 {
     struct daemon added = {.next = keeper.daemons, .users = 1};
 
@@ -137,7 +138,7 @@ static int daemon_add(const char *id, const char *label, const struct strings *a
     TRY(added.readiness);
     added.id = string_copy(id);
     added.label = string_copy(label);
-    keeper.daemons = memory_copy(&added, sizeof(added));
+    *out = keeper.daemons = memory_copy(&added, sizeof(added));
     int r = thread_detach(watch, keeper.daemons);
     if (r < 0) {
         kill(added.child.pid, SIGKILL);
@@ -152,9 +153,9 @@ static int start_mount(const char *id, const char *label, const struct strings *
     HOLD(&keeper.lock);
     if (keeper.stopping)
         return fail(ESHUTDOWN, "it is shutting down");
-    if (!*find_link(id))
-        TRY(daemon_add(id, label, arguments));
     struct daemon *daemon = *find_link(id);
+    if (!daemon)
+        TRY(daemon_add(id, label, arguments, &daemon));
     daemon->users++;
     while (!daemon->ready && !daemon->ended)
         pthread_cond_wait(&keeper.changed, &keeper.lock);
