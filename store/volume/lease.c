@@ -77,6 +77,11 @@ const struct version *lease_base(const struct lease *lease)
     return &lease->base;
 }
 
+uint64_t lease_latest(const struct lease *lease)
+{
+    return lease->latest;
+}
+
 struct inode_range lease_inodes(const struct lease *lease)
 {
     return lease->inodes;
@@ -316,11 +321,12 @@ struct takeover {
 static int take_over_step(void *context, struct attempt *attempt)
 {
     const struct takeover *takeover = context;
-    const struct lease *lease = takeover->lease;
+    struct lease *lease = takeover->lease;
     struct lease_record *record = head_lease(&attempt->head, lease->id);
 
     if (!record || !record->branch)
         return fail_gone();
+    lease->latest = record->latest;
     if (record->token == lease->token && attempt->repeated)
         return STEP_DONE;
     if (record->token != takeover->old_tokens[0] && record->token != takeover->old_tokens[1])

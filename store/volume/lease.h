@@ -62,6 +62,8 @@ struct volume *lease_volume(const struct lease *lease);
 const char *lease_branch(const struct lease *lease); /* the one that it was acquired for */
 /* The version that an acquired lease started from. After a fork, its `branch` is another. */
 const struct version *lease_base(const struct lease *lease);
+/* The last version that a lease had published when it was taken over, or else its base. */
+uint64_t lease_latest(const struct lease *lease);
 /* Numbers for the holder alone. The lease keeps others back for its own merges. */
 struct inode_range lease_inodes(const struct lease *lease);
 
