@@ -1,0 +1,69 @@
+/* The cache's record of one name in a directory. It overrides the directory's stored map. */
+#pragma once
+
+#include "fs/cache/node.h"
+#include "store/base/table.h"
+
+/* What the rules say of a name. The values are stored. */
+enum standing {
+    STANDING_IN,
+    STANDING_LEADS,
+    STANDING_LEFT_OUT, /* the top of something out of scope */
+    STANDING_BELOW,    /* inside that */
+};
+
+struct child {
+    uint64_t parent;
+    uint64_t ino;  /* 0: there is no such name, whatever the map says */
+    uint32_t type; /* the S_IFMT bits */
+    enum standing standing;
+    uint64_t cookie; /* its place in a listing, for as long as the name exists */
+    uint64_t gen;    /* of the last change; 0 if it is as the map has it */
+    uint64_t born;   /* the generation that made the name where none was stored, or 0 */
+    char name[ENTRY_NAME_MAX + 1];
+};
+
+static inline bool child_in_scope(const struct child *child)
+{
+    return child->ino && child->standing < STANDING_LEFT_OUT;
+}
+
+bool child_load(struct database *db, uint64_t parent, const char *name, struct child *child);
+/* Finds a name of an inode, one in scope if there is any. */
+bool child_load_by_ino(struct database *db, uint64_t ino, struct child *child);
+void child_save(struct database *db, const struct child *child);
+void child_delete(struct database *db, const struct child *child);
+/* Deletes a directory's records of missing names, up to a generation. */
+void children_delete_missing(struct database *db, uint64_t parent, uint64_t gen);
+bool children_exist(struct database *db, uint64_t parent);
+/* Adds an inode's path, by the name that child_load_by_ino finds. */
+void child_add_path(struct database *db, uint64_t ino, struct buf *path);
+
+enum {
+    CHILDREN_BATCH = 64
+};
+
+/* Reads a directory's children a batch at a time, so the database is free between calls. Zeroed
+ * with `parent` set starts at the beginning. */
+struct children {
+    uint64_t parent;
+    uint64_t after_cookie; /* where children_next_listed goes on */
+    size_t next;
+    size_t count;
+    bool ended;
+    struct child batch[CHILDREN_BATCH];
+};
+
+/* The names that exist, in order of cookie. NULL at the end. */
+struct child *children_next_listed(struct database *db, struct children *children);
+/* In order of name, missing names too, only those where the child or its node changed after a
+ * generation, and every directory. With -1 for the generation, all. */
+struct child *children_next_changed(struct database *db, struct children *children,
+                                    int64_t since_gen);
+
+/* Adds to a set the directories that hold, in scope, a node changed after a generation. */
+void children_parents_of_changed(struct database *db, uint64_t since_gen, struct table *set);
+
+typedef int (*child_fn)(void *context, const struct child *child);
+/* Visits each STANDING_LEFT_OUT. The visitor may read the database. */
+int children_left_out(struct database *db, child_fn visit, void *context);

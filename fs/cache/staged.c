@@ -1,0 +1,48 @@
+#include "fs/cache/staged.h"
+
+#include "fs/cache/query.h"
+
+/* The row with inode 0 stands for the pack itself, and only it is ever doomed. */
+
+void staged_add_pack(struct database *db, uint64_t pack)
+{
+    CHANGE(db, "INSERT OR IGNORE INTO staged VALUES(0, ?, 0)", NUMBER(pack));
+}
+
+void staged_add_file(struct database *db, uint64_t pack, uint64_t ino)
+{
+    CHANGE(db,
+           "INSERT OR IGNORE INTO staged SELECT ?, pack, 0 FROM staged WHERE ino = 0 AND pack = ?",
+           NUMBER(ino), NUMBER(pack));
+}
+
+void staged_doom_pack(struct database *db, uint64_t pack)
+{
+    CHANGE(db, "REPLACE INTO staged VALUES(0, ?, 1)", NUMBER(pack));
+}
+
+void staged_doom_file(struct database *db, uint64_t ino)
+{
+    CHANGE(db,
+           "UPDATE staged SET doomed = 1 WHERE ino = 0"
+           " AND pack IN (SELECT pack FROM staged WHERE ino = ?)",
+           NUMBER(ino));
+}
+
+void staged_list(struct database *db, bool only_doomed, struct table *set)
+{
+    QUERY(rows, db, "SELECT pack FROM staged WHERE ino = 0 AND doomed >= ?", NUMBER(only_doomed));
+
+    while (query_next(&rows))
+        table_add(set, query_number(&rows, 0));
+}
+
+void staged_delete_pack(struct database *db, uint64_t pack)
+{
+    CHANGE(db, "DELETE FROM staged WHERE ino = 0 AND pack = ?", NUMBER(pack));
+}
+
+void staged_delete_all(struct database *db)
+{
+    query_run(query_start(db, "DELETE FROM staged", NULL, 0));
+}

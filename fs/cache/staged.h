@@ -1,0 +1,19 @@
+/* The cache's record of packs that its lease uploaded and no version has used. Only these may be
+ * deleted by a mount. A pack is known by the random half of its id. */
+#pragma once
+
+#include "fs/cache/database.h"
+#include "store/base/table.h"
+
+void staged_add_pack(struct database *db, uint64_t pack);
+/* Notes that a pack holds bytes of a file, if it is one of these packs. */
+void staged_add_file(struct database *db, uint64_t pack, uint64_t ino);
+
+/* A doomed pack has to leave the store before the next commit. */
+void staged_doom_pack(struct database *db, uint64_t pack);
+void staged_doom_file(struct database *db, uint64_t ino);
+
+/* Adds packs to a set. */
+void staged_list(struct database *db, bool only_doomed, struct table *set);
+void staged_delete_pack(struct database *db, uint64_t pack);
+void staged_delete_all(struct database *db);

@@ -1,0 +1,99 @@
+#include "fs/cache/state.h"
+
+#include "fs/cache/query.h"
+
+struct field {
+    const char *key;
+    size_t offset;
+    bool is_bytes;
+};
+
+/* A field's name is its key on disk. One that is missing there reads as zero. */
+#define FIELD(name)                                                                                \
+    {                                                                                              \
+#name, offsetof(struct state, name),                                                       \
+            __builtin_types_compatible_p(__typeof__(((struct state *)0)->name), struct buf)        \
+    }
+
+static const struct field fields[] = {
+    FIELD(location),
+    FIELD(volume_id),
+    FIELD(branch),
+    FIELD(rules),
+    FIELD(on_conflict),
+    FIELD(for_command),
+    FIELD(lease),
+    FIELD(token),
+    FIELD(next_token),
+    FIELD(base),
+    FIELD(base_root),
+    FIELD(hides),
+    FIELD(bytes),
+    FIELD(next_cookie),
+    FIELD(gen),
+    FIELD(work_gen),
+    FIELD(stored_gen),
+    FIELD(rebased_gen),
+    FIELD(pending_commit),
+    FIELD(pending_gen),
+    FIELD(message),
+    FIELD(idempotency_key),
+    FIELD(rescue_branch),
+    FIELD(adrift),
+    FIELD(salvage),
+};
+
+void state_release(struct state *state)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (fields[i].is_bytes)
+            buf_release((struct buf *)((char *)state + fields[i].offset));
+    *state = (struct state){0};
+}
+
+void state_load(struct database *db, struct state *state)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        void *at = (char *)state + fields[i].offset;
+        QUERY(row, db, "SELECT number, bytes FROM state WHERE key = ?",
+              BYTES(slice_of_string(fields[i].key)));
+
+        if (!query_next(&row))
+            continue;
+        if (fields[i].is_bytes)
+            buf_set(at, query_bytes(&row, 1));
+        else
+            *(uint64_t *)at = query_number(&row, 0);
+    }
+}
+
+void state_save(struct database *db, const struct state *state)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++) {
+        const void *at = (const char *)state + fields[i].offset;
+        bool is_bytes = fields[i].is_bytes;
+
+        CHANGE(db,
+               "INSERT INTO state VALUES(?1, ?2, ?3) ON CONFLICT(key) DO UPDATE"
+               " SET number = ?2, bytes = ?3 WHERE number != ?2 OR bytes != ?3",
+               BYTES(slice_of_string(fields[i].key)), NUMBER(is_bytes ? 0 : *(const uint64_t *)at),
+               BYTES(is_bytes ? buf_slice(at) : slice_of("", 0)));
+    }
+}
+
+struct ref state_base_root(const struct state *state)
+{
+    struct cursor cursor = cursor_of(buf_slice(&state->base_root));
+    struct ref root = {0};
+
+    if (state->base)
+        ref_decode(&cursor, &root);
+    return root;
+}
+
+void state_set_base(struct state *state, uint64_t number, const struct ref *root)
+{
+    state->base = number;
+    buf_truncate(&state->base_root, 0);
+    ref_encode(root, &state->base_root);
+}

@@ -1,0 +1,54 @@
+/* What a cache knows beside its files: whose work it holds, and how far that is stored.
+ *
+ * Time is counted in generations. Every change is stamped with the present one, and a cut ends it.
+ */
+#pragma once
+
+#include "fs/cache/database.h"
+#include "store/format/ref.h"
+
+/* Zeroed is a cache that was never used. Flags are numbers, as everything is stored alike. */
+struct state {
+    struct buf location;
+    struct buf volume_id;
+    struct buf branch;
+    struct buf rules; /* encoded */
+    uint64_t on_conflict;
+    uint64_t for_command; /* of a `run` whose command has not succeeded */
+
+    uint64_t lease;
+    uint64_t token;
+    uint64_t next_token; /* during a takeover */
+
+    uint64_t base;        /* the version that the next commit is made from */
+    struct buf base_root; /* its encoded reference */
+    uint64_t hides;       /* the base may hold paths that the rules leave out */
+    uint64_t bytes;       /* of file data that a commit would hold */
+    uint64_t next_cookie;
+
+    uint64_t gen;
+    uint64_t work_gen;    /* of the last change that calls for a commit */
+    uint64_t stored_gen;  /* of the last cut known to be stored */
+    uint64_t rebased_gen; /* later changes are not in the directories' stored maps yet */
+
+    uint64_t pending_commit; /* an id that may or may not have landed */
+    uint64_t pending_gen;
+    struct buf message; /* of an unmount, for whoever has to finish it */
+    struct buf idempotency_key;
+
+    struct buf rescue_branch; /* where commits go since a conflict */
+    uint64_t adrift;          /* a lease was lost: only the base's locations are still protected */
+    uint64_t salvage;         /* the base is lost too: commits hold the changed files alone */
+};
+
+void state_release(struct state *state);
+void state_load(struct database *db, struct state *state);
+void state_save(struct database *db, const struct state *state);
+
+struct ref state_base_root(const struct state *state);
+void state_set_base(struct state *state, uint64_t number, const struct ref *root);
+
+static inline bool state_has_work(const struct state *state)
+{
+    return state->work_gen > state->stored_gen;
+}
