@@ -1,0 +1,103 @@
+#include "fs/workspace/keeper.h"
+
+#include <malloc.h>
+
+#include "fs/workspace/space.h"
+#include "fs/workspace/stager.h"
+#include "fs/workspace/sync.h"
+
+enum {
+    ROUND_MS = 1000,
+    QUIET_ROUNDS_TO_TRIM = 2,
+};
+
+struct keeper {
+    pthread_t thread;
+    struct database *checkpointer;
+    unsigned quiet_rounds;
+    /* Guarded by the workspace's lock. */
+    pthread_cond_t woken;
+    bool wanted;
+    bool stopping;
+};
+
+static void sync_and_tidy(struct workspace *ws, struct keeper *keeper)
+{
+    LET_GO(ws);
+
+    if (sync_cache(ws, NULL) < 0)
+        return;
+    if (keeper->checkpointer || database_open_reader(ws->db, &keeper->checkpointer) == 0)
+        database_checkpoint(keeper->checkpointer);
+    space_tidy(ws);
+}
+
+static void run_round(struct workspace *ws, struct keeper *keeper)
+{
+    bool busy = ws->unsynced || database_changed(ws->db) || ws->nodes.unsaved.count ||
+                (spool_dead_bytes(ws->spool) && !spool_is_pinned(ws->spool));
+
+    stager_prod(ws);
+    space_divide(ws, 0);
+    keeper->quiet_rounds = busy ? 0 : keeper->quiet_rounds + 1;
+    if (busy) {
+        sync_and_tidy(ws, keeper);
+    } else if (keeper->quiet_rounds == QUIET_ROUNDS_TO_TRIM) {
+        LET_GO(ws);
+        blobs_trim(ws->blobs);
+        malloc_trim(0);
+    }
+}
+
+static void *keep(void *argument)
+{
+    struct workspace *ws = argument;
+    HOLD(&ws->lock);
+    struct keeper *keeper = ws->keeper;
+
+    for (int64_t due = clock_steady_ms() + ROUND_MS; !keeper->stopping;) {
+        int64_t now = clock_steady_ms();
+
+        if (now < due && !keeper->wanted) {
+            clock_wait(&keeper->woken, &ws->lock, due - now);
+            continue;
+        }
+        keeper->wanted = false;
+        run_round(ws, keeper);
+        due = MAX(now + ROUND_MS, clock_steady_ms() + ROUND_MS / 4);
+    }
+    return NULL;
+}
+
+int keeper_start(struct workspace *ws)
+{
+    AUTO_FREE struct keeper *keeper = memory_new(sizeof(*keeper));
+    HOLD(&ws->lock);
+
+    pthread_cond_init(&keeper->woken, NULL);
+    errno = pthread_create(&keeper->thread, NULL, keep, ws);
+    if (errno)
+        return fail_system("cannot start a thread");
+    ws->keeper = TAKE(keeper);
+    return 0;
+}
+
+void keeper_stop(struct workspace *ws)
+{
+    if (!ws->keeper)
+        return;
+    pthread_mutex_lock(&ws->lock);
+    ws->keeper->stopping = true;
+    keeper_wake(ws);
+    pthread_mutex_unlock(&ws->lock);
+    pthread_join(ws->keeper->thread, NULL);
+    database_drop(&ws->keeper->checkpointer);
+    pthread_cond_destroy(&ws->keeper->woken);
+    free(TAKE(ws->keeper));
+}
+
+void keeper_wake(struct workspace *ws)
+{
+    ws->keeper->wanted = true;
+    pthread_cond_signal(&ws->keeper->woken);
+}

@@ -1,0 +1,242 @@
+#include "fs/workspace/names.h"
+
+#include "fs/cache/staged.h"
+#include "fs/workspace/directory.h"
+#include "fs/workspace/nodes.h"
+#include "fs/workspace/stager.h"
+
+enum {
+    LINKS_MAX = 1 << 30
+};
+
+static void touch_both(struct workspace *ws, struct node *directory, struct node *node)
+{
+    struct timespec now = clock_wall();
+
+    directory->entry.attrs.mtime = directory->entry.attrs.ctime = node->entry.attrs.ctime = now;
+    node_mark(ws, directory);
+    node_mark(ws, node);
+}
+
+static void raise_depth(struct workspace *ws, struct node *directory, uint64_t depth)
+{
+    while (directory->depth < depth) {
+        directory->depth = depth++;
+        node_keep(ws, directory);
+        if (node_get(ws, directory->parent, &directory) < 0)
+            return;
+    }
+}
+
+void name_add(struct workspace *ws, struct node *directory, struct child *child, struct node *node)
+{
+    /* A child that never changed is a name that the stored map lacks, or hides. */
+    if (!child->gen && !child->cookie)
+        child->born = ws->state.gen;
+    if (!child->cookie)
+        child->cookie = ws->state.next_cookie++;
+    child->ino = node_ino(node);
+    child->type = node->entry.attrs.mode & S_IFMT;
+    child->standing = directory_judge(ws, directory, child->name, child->type, NULL);
+    child->gen = ws->state.gen;
+    child_save(ws->db, child);
+
+    node_uncount(ws, node);
+    node->names++;
+    node->names_in += child_in_scope(child);
+    node->ever_linked |= node_is_linked(node);
+    node_count(ws, node);
+    if (node_is_directory(node)) {
+        node->parent = child->parent;
+        node->in_base = false;
+        *node_scope_slot(node) = NULL;
+        directory->subdirectories++;
+        raise_depth(ws, directory, node->depth + 1);
+    }
+    touch_both(ws, directory, node);
+    if (child->standing == STANDING_IN || (node_in_scope(node) && !node_is_directory(node)))
+        workspace_note_work(ws);
+}
+
+void name_remove(struct workspace *ws, struct node *directory, struct child *child,
+                 struct node *node)
+{
+    if (node_in_scope(node))
+        workspace_note_work(ws);
+    node_uncount(ws, node);
+    node->names--;
+    node->names_in -= child_in_scope(child);
+    node_count(ws, node);
+    directory->subdirectories -= node_is_directory(node);
+    touch_both(ws, directory, node);
+    child->ino = 0;
+    child->type = 0;
+    child->gen = ws->state.gen;
+}
+
+/* No cut has seen a name that was born in this generation, so nothing needs to be told it went. */
+void name_settle(struct workspace *ws, struct child *child)
+{
+    if (child->born == ws->state.gen)
+        child_delete(ws->db, child);
+    else
+        child_save(ws->db, child);
+}
+
+void names_changed(struct workspace *ws, struct node *node, bool was_in_scope)
+{
+    if (node_in_scope(node)) {
+        if (!was_in_scope)
+            stager_notice(ws, node, 0);
+    } else if (node->names && !node_is_directory(node)) {
+        node->strayed = true;
+        if (was_in_scope && node->overlaid)
+            staged_doom_file(ws->db, node_ino(node));
+    }
+}
+
+void name_unlink(struct workspace *ws, struct node *directory, struct child *child,
+                 struct node *node)
+{
+    bool was_in_scope = node_in_scope(node);
+
+    name_remove(ws, directory, child, node);
+    name_settle(ws, child);
+    names_changed(ws, node, was_in_scope);
+    node_reap(ws, node);
+}
+
+int names_check_depth(struct workspace *ws, struct node *directory, uint64_t depth)
+{
+    while (depth <= TREE_DEPTH_MAX && node_get(ws, directory->parent, &directory) == 0)
+        depth++;
+    return depth > TREE_DEPTH_MAX ? -ENAMETOOLONG : 0;
+}
+
+static struct attrs new_attrs(const struct workspace *ws, const struct node *directory,
+                              const struct creation *creation)
+{
+    const struct attrs *above = &directory->entry.attrs;
+    struct attrs attrs = {.mode = creation->mode, .uid = creation->uid, .gid = creation->gid};
+
+    if (above->mode & S_ISGID) {
+        attrs.gid = above->gid;
+        attrs.mode |= S_ISDIR(attrs.mode) ? S_ISGID : 0;
+    }
+    if (ws->settings.owner_set) {
+        attrs.uid = ws->settings.uid;
+        attrs.gid = ws->settings.gid;
+    }
+    if (S_ISCHR(attrs.mode) || S_ISBLK(attrs.mode))
+        attrs.rdev = creation->rdev;
+    attrs.atime = attrs.mtime = attrs.ctime = clock_wall();
+    return attrs;
+}
+
+int name_create(struct workspace *ws, struct node *directory, struct child *child,
+                const struct creation *creation, struct node **out)
+{
+    AUTO_ENTRY entry = {.attrs = new_attrs(ws, directory, creation)};
+
+    if (S_ISDIR(creation->mode))
+        TRY(names_check_depth(ws, directory, 1));
+    if (S_ISLNK(creation->mode)) {
+        buf_set(&entry.bytes, slice_of_string(creation->target));
+        entry.attrs.size = entry.bytes.size;
+        if (!entry.bytes.size || entry.bytes.size > ENTRY_TARGET_MAX)
+            return entry.bytes.size ? -ENAMETOOLONG : -ENOENT;
+    }
+    TRY(inode_take(&ws->inodes, &entry.attrs.ino));
+
+    struct node *node = node_add(ws, &entry);
+    if (node_is_directory(node))
+        node->detached_gen = ws->state.gen;
+    name_add(ws, directory, child, node);
+    node->entry.attrs.atime = node->entry.attrs.mtime = node->entry.attrs.ctime;
+    *out = node;
+    return 0;
+}
+
+static int find_free_name(struct workspace *ws, uint64_t parent, const char *name,
+                          struct node **directory, struct child *child)
+{
+    TRY(operation_admit(ws, true));
+    TRY(node_get_directory(ws, parent, directory));
+    if (!(*directory)->names)
+        return -ENOENT;
+    TRY(directory_child(ws, *directory, name, child));
+    return child->ino ? -EEXIST : 0;
+}
+
+static int create(struct workspace *ws, uint64_t parent, const char *name,
+                  const struct creation *creation, struct stat *status)
+{
+    struct node *directory;
+    struct node *node;
+    struct child child;
+
+    TRY(find_free_name(ws, parent, name, &directory, &child));
+    TRY(name_create(ws, directory, &child, creation, &node));
+    node_hold(ws, node, status);
+    return 0;
+}
+
+int workspace_create(struct workspace *ws, uint64_t parent, const char *name,
+                     const struct creation *creation, struct stat *status)
+{
+    return OPERATE(ws, create(ws, parent, name, creation, status));
+}
+
+static int add_link(struct workspace *ws, uint64_t ino, uint64_t parent, const char *name,
+                    struct stat *status)
+{
+    struct node *directory;
+    struct node *node;
+    struct child child;
+
+    TRY(find_free_name(ws, parent, name, &directory, &child));
+    TRY(node_get(ws, ino, &node));
+    if (node_is_directory(node))
+        return -EPERM;
+    if (node_is_nameless(node))
+        return -ENOENT;
+    if (node->names + node->unseen >= LINKS_MAX)
+        return -EMLINK;
+
+    bool was_in_scope = node_in_scope(node);
+    name_add(ws, directory, &child, node);
+    names_changed(ws, node, was_in_scope);
+    node_hold(ws, node, status);
+    return 0;
+}
+
+int workspace_link(struct workspace *ws, uint64_t ino, uint64_t parent, const char *name,
+                   struct stat *status)
+{
+    return OPERATE(ws, add_link(ws, ino, parent, name, status));
+}
+
+static int remove_name(struct workspace *ws, uint64_t parent, const char *name, bool is_directory)
+{
+    struct node *directory;
+    struct node *node;
+    struct child child;
+
+    TRY(operation_admit(ws, false));
+    TRY(node_get_directory(ws, parent, &directory));
+    TRY(directory_child(ws, directory, name, &child));
+    if (!child.ino)
+        return -ENOENT;
+    TRY(node_get(ws, child.ino, &node));
+    if (node_is_directory(node) != is_directory)
+        return is_directory ? -ENOTDIR : -EISDIR;
+    if (is_directory)
+        TRY(directory_check_empty(ws, node));
+    name_unlink(ws, directory, &child, node);
+    return 0;
+}
+
+int workspace_remove(struct workspace *ws, uint64_t parent, const char *name, bool directory)
+{
+    return OPERATE(ws, remove_name(ws, parent, name, directory));
+}

@@ -1,0 +1,285 @@
+#include "fs/workspace/nodes.h"
+
+#include "fs/workspace/overlay.h"
+
+enum {
+    NODES_IN_MEMORY = 4096,
+    DIRECTORY_SIZE = 4096,
+    BLOCK_SIZE = 64 << 10, /* the size of write that programs are asked to make */
+};
+
+struct cached_node {
+    struct node node; /* first, so that a node leads here */
+    const struct scope *scope;
+    bool unsaved;
+    struct cached_node *newer;
+    struct cached_node *older;
+};
+
+static void unlist(struct node_cache *cache, struct cached_node *cached)
+{
+    *(cached->newer ? &cached->newer->older : &cache->newest) = cached->older;
+    *(cached->older ? &cached->older->newer : &cache->oldest) = cached->newer;
+}
+
+static void list_as_newest(struct node_cache *cache, struct cached_node *cached)
+{
+    cached->newer = NULL;
+    cached->older = cache->newest;
+    *(cache->newest ? &cache->newest->newer : &cache->oldest) = cached;
+    cache->newest = cached;
+}
+
+static struct node *admit(struct node_cache *cache, const struct node *node)
+{
+    struct cached_node *cached = memory_new(sizeof(*cached));
+
+    cached->node = *node;
+    table_add(&cache->by_ino, node_ino(node))->pointer = cached;
+    list_as_newest(cache, cached);
+    return &cached->node;
+}
+
+static void evict(struct node_cache *cache, struct cached_node *cached)
+{
+    table_remove(&cache->by_ino, node_ino(&cached->node));
+    unlist(cache, cached);
+    node_release(&cached->node);
+    free(cached);
+}
+
+int node_get(struct workspace *ws, uint64_t ino, struct node **out)
+{
+    const struct table_slot *slot = ino ? table_find(&ws->nodes.by_ino, ino) : NULL;
+
+    if (slot) {
+        unlist(&ws->nodes, slot->pointer);
+        list_as_newest(&ws->nodes, slot->pointer);
+        *out = slot->pointer;
+        return 0;
+    }
+    struct node node = {0};
+    if (!node_load(ws->db, ino, &node)) {
+        node_release(&node);
+        return -ESTALE;
+    }
+    *out = admit(&ws->nodes, &node);
+    return 0;
+}
+
+int node_get_directory(struct workspace *ws, uint64_t ino, struct node **out)
+{
+    TRY(node_get(ws, ino, out));
+    return node_is_directory(*out) ? 0 : -ENOTDIR;
+}
+
+int node_get_file(struct workspace *ws, uint64_t ino, struct node **out)
+{
+    TRY(node_get(ws, ino, out));
+    if (node_is_directory(*out))
+        return -EISDIR;
+    return S_ISREG((*out)->entry.attrs.mode) ? 0 : -EINVAL;
+}
+
+struct node *node_add(struct workspace *ws, struct entry *entry)
+{
+    struct node node = {.entry = *entry, .size = entry->attrs.size, .allocated = entry->allocated};
+
+    *entry = (struct entry){0};
+    node.entry.attrs.links = 1;
+    if (node_is_directory(&node)) {
+        node.subdirectories = node.entry.map.totals.subdirectories;
+        node.depth = node.entry.map.totals.depth;
+        node.complete = ref_is_null(&node.entry.map.root);
+    }
+    struct node *added = admit(&ws->nodes, &node);
+    node_keep(ws, added);
+    return added;
+}
+
+void node_keep(struct workspace *ws, struct node *node)
+{
+    struct cached_node *cached = (struct cached_node *)node;
+
+    if (!cached->unsaved)
+        ARRAY_PUSH(ws->nodes.unsaved.items, ws->nodes.unsaved.count, node_ino(node));
+    cached->unsaved = true;
+}
+
+void node_mark(struct workspace *ws, struct node *node)
+{
+    node->gen = ws->state.gen;
+    ws->unsynced = true;
+    node_keep(ws, node);
+}
+
+void workspace_note_work(struct workspace *ws)
+{
+    ws->state.work_gen = ws->state.gen;
+}
+
+void node_touch(struct workspace *ws, struct node *node)
+{
+    node->entry.attrs.ctime = clock_wall();
+    node_mark(ws, node);
+    if (node_in_scope(node))
+        workspace_note_work(ws);
+}
+
+void node_drop_privileges(struct node *node)
+{
+    uint32_t *mode = &node->entry.attrs.mode;
+
+    if (!node_is_directory(node))
+        *mode &= ~(S_ISUID | (*mode & S_IXGRP ? S_ISGID : 0));
+}
+
+void node_uncount(struct workspace *ws, const struct node *node)
+{
+    if (node_in_scope(node)) {
+        ws->state.bytes -= MIN(ws->state.bytes, node->allocated);
+        ws->unsent_bytes -= node->spooled;
+    }
+}
+
+void node_count(struct workspace *ws, const struct node *node)
+{
+    if (node_in_scope(node)) {
+        ws->state.bytes += node->allocated;
+        ws->unsent_bytes += node->spooled;
+    }
+}
+
+const struct scope **node_scope_slot(struct node *node)
+{
+    return &((struct cached_node *)node)->scope;
+}
+
+void node_stat(const struct workspace *ws, const struct node *node, struct stat *status)
+{
+    const struct attrs *attrs = &node->entry.attrs;
+    bool directory = node_is_directory(node);
+
+    *status = (struct stat){
+        .st_ino = attrs->ino,
+        .st_mode = attrs->mode,
+        .st_nlink =
+            directory && node->names ? 2 + node->subdirectories : node->names + node->unseen,
+        .st_uid = ws->settings.owner_set ? ws->settings.uid : attrs->uid,
+        .st_gid = ws->settings.owner_set ? ws->settings.gid : attrs->gid,
+        .st_rdev = attrs->rdev,
+        .st_size = directory ? DIRECTORY_SIZE : (off_t)node->size,
+        .st_blksize = BLOCK_SIZE,
+        .st_blocks = (blkcnt_t)howmany(directory ? DIRECTORY_SIZE : node->allocated, 512),
+        .st_atim = attrs->atime,
+        .st_mtim = attrs->mtime,
+        .st_ctim = attrs->ctime,
+    };
+}
+
+void node_hold(struct workspace *ws, const struct node *node, struct stat *status)
+{
+    table_add(&ws->holds, node_ino(node))->number++;
+    node_stat(ws, node, status);
+}
+
+/* A node that the link table may hold stays, empty, until a commit has taken it out. */
+void node_reap(struct workspace *ws, struct node *node)
+{
+    uint64_t ino = node_ino(node);
+
+    if (!node_is_nameless(node) || table_find(&ws->holds, ino))
+        return;
+    if (node_is_directory(node))
+        children_delete_missing(ws->db, ino, INT64_MAX);
+    overlay_clear(ws, node, INT64_MAX);
+    if (node->ever_linked && node->gen > ws->state.rebased_gen)
+        return;
+    node_delete(ws->db, ino);
+    evict(&ws->nodes, (struct cached_node *)node);
+}
+
+void nodes_reap_all(struct workspace *ws)
+{
+    AUTO_INOS nameless = {0};
+    struct node *node;
+
+    nodes_write_back(ws);
+    nodes_nameless(ws->db, &nameless);
+    for (size_t i = 0; i < nameless.count; i++) {
+        nodes_trim(ws);
+        if (node_get(ws, nameless.items[i], &node) == 0)
+            node_reap(ws, node);
+    }
+}
+
+static void write_back(struct workspace *ws, struct cached_node *cached)
+{
+    if (cached->unsaved)
+        node_save(ws->db, &cached->node);
+    cached->unsaved = false;
+}
+
+void nodes_trim(struct workspace *ws)
+{
+    while (ws->nodes.by_ino.count > NODES_IN_MEMORY) {
+        write_back(ws, ws->nodes.oldest);
+        evict(&ws->nodes, ws->nodes.oldest);
+    }
+}
+
+void nodes_write_back(struct workspace *ws)
+{
+    AUTO_INOS unsaved = ws->nodes.unsaved;
+
+    ws->nodes.unsaved = (struct inos){0};
+    for (size_t i = 0; i < unsaved.count; i++) {
+        const struct table_slot *slot = table_find(&ws->nodes.by_ino, unsaved.items[i]);
+
+        if (slot)
+            write_back(ws, slot->pointer);
+    }
+}
+
+void nodes_release(struct node_cache *cache)
+{
+    for (struct cached_node *cached = cache->newest, *older; cached; cached = older) {
+        older = cached->older;
+        node_release(&cached->node);
+        free(cached);
+    }
+    table_release(&cache->by_ino);
+    inos_release(&cache->unsaved);
+}
+
+void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds)
+{
+    HOLD(&ws->lock);
+    struct table_slot *slot = table_find(&ws->holds, ino);
+    struct node *node;
+
+    if (!slot)
+        return;
+    slot->number -= MIN(holds, slot->number);
+    if (slot->number)
+        return;
+    table_remove(&ws->holds, ino);
+    nodes_trim(ws);
+    if (node_get(ws, ino, &node) == 0)
+        node_reap(ws, node);
+}
+
+bool workspace_needs_opens(const struct workspace *ws)
+{
+    return !ws->settings.read_only && ws->policy.expiry_count;
+}
+
+void workspace_count_open(struct workspace *ws, uint64_t ino, int change)
+{
+    HOLD(&ws->lock);
+    struct table_slot *slot = table_add(&ws->opens, ino);
+
+    slot->number += change;
+    if ((int64_t)slot->number <= 0)
+        table_remove(&ws->opens, ino);
+}

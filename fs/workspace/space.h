@@ -1,0 +1,28 @@
+/* The cache's room on its disk. The database takes what it needs, the spool grows into the rest up
+ * to its limit, and the clean cache has what the spool leaves. */
+#pragma once
+
+#include "fs/workspace/core.h"
+
+struct space_plan {
+    uint64_t ballast_size;
+    uint64_t segment_size;
+};
+
+struct space_plan space_plan(const char *directory, uint64_t cache_size);
+
+/* These are called under the workspace's lock. */
+
+/* Looks at the disk again, and shares the room out so that the spool can take `more` if it may. */
+void space_divide(struct workspace *ws, uint64_t more);
+bool space_is_tight(const struct workspace *ws);
+/* -ENOSPC if the database should not grow. May give RETRY. */
+int space_for_records(struct workspace *ws);
+/* Appends to the spool. When that is full it waits for staging, and gives -ENOSPC if no room can
+ * be made; with `must`, only if the disk itself is full. May give RETRY. */
+int space_append(struct workspace *ws, struct slice bytes, bool must, uint64_t *address);
+/* The same without regard to the limit. May give RETRY. */
+int space_append_past_limit(struct workspace *ws, struct slice bytes, uint64_t *address);
+
+/* Compacts the spool if most of it is dropped bytes. Call without the lock. */
+void space_tidy(struct workspace *ws);

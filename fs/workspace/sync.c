@@ -1,0 +1,81 @@
+#include "fs/workspace/sync.h"
+
+#include "fs/workspace/nodes.h"
+
+/* After a failed sync the kernel may have dropped the pages, so no later one can be trusted. */
+static void sync_spool(struct workspace *ws)
+{
+    AUTO_SEGMENTS unsynced = {0};
+    int r = 0;
+
+    spool_take_unsynced(ws->spool, &unsynced);
+    if (unsynced.count) {
+        LET_GO(ws);
+        r = spool_sync(ws->spool, &unsynced);
+    }
+    database_break(ws->db, r);
+}
+
+static int make_durable(struct workspace *ws, const struct segments *dead)
+{
+    LET_GO(ws);
+
+    TRY(database_sync(ws->db));
+    if (!ws->place_synced)
+        TRY(place_sync(ws->place));
+    ws->place_synced = true;
+    spool_delete(ws->spool, dead);
+    return 0;
+}
+
+static int sync_locked(struct workspace *ws, const struct sync_hooks *hooks)
+{
+    AUTO_SEGMENTS dead = {0};
+
+    /* Most of it while writers go on, then the little that they added meanwhile. */
+    sync_spool(ws);
+    ws->spool_closed = true;
+    sync_spool(ws);
+    ws->spool_closed = false;
+    pthread_cond_broadcast(&ws->spool_reopened);
+
+    spool_take_dead(ws->spool, &dead);
+    int r = hooks && hooks->before ? hooks->before(ws, hooks->context) : 0;
+    nodes_write_back(ws);
+    state_save(ws->db, &ws->state);
+    database_commit(ws->db);
+    ws->unsynced = false;
+    if (r == 0 && hooks && hooks->after)
+        hooks->after(ws, hooks->context);
+    TRY(database_status(ws->db));
+
+    database_break(ws->db, make_durable(ws, &dead));
+    TRY(database_status(ws->db));
+    spool_forget(ws->spool, &dead);
+    return r;
+}
+
+static int sync_if(struct workspace *ws, bool always, const struct sync_hooks *hooks)
+{
+    HOLD(&ws->lock);
+
+    return always || ws->unsynced ? sync_locked(ws, hooks) : database_status(ws->db);
+}
+
+static int sync_in_turn(struct workspace *ws, bool always, const struct sync_hooks *hooks)
+{
+    waiter_announce();
+    HOLD(&ws->sync_lock);
+
+    return sync_if(ws, always, hooks);
+}
+
+int sync_cache(struct workspace *ws, const struct sync_hooks *hooks)
+{
+    return sync_in_turn(ws, true, hooks);
+}
+
+int workspace_sync(struct workspace *ws)
+{
+    return sync_in_turn(ws, false, NULL);
+}

@@ -1,0 +1,106 @@
+/* The files of a mounted volume, by inode number: what the FUSE handlers call, and what a test can
+ * drive with no mount. commit/session.h opens and closes one.
+ *
+ * Any thread may call. Results are the errno values of the matching system calls; a failure of the
+ * store is logged and becomes -EIO. Permissions are the kernel's to check. A call that returns a
+ * name's attributes holds the inode, even past its last name, until workspace_forget. */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "store/base/buf.h"
+
+struct workspace;
+
+int workspace_lookup(struct workspace *ws, uint64_t parent, const char *name, struct stat *status);
+void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds);
+int workspace_stat(struct workspace *ws, uint64_t ino, struct stat *status);
+int workspace_readlink(struct workspace *ws, uint64_t ino, struct buf *target);
+/* Adds a path of the form "a/b" to a list, unless the inode has no name. */
+void workspace_add_path(struct workspace *ws, uint64_t ino, struct strings *paths);
+
+/* Returns false, having taken nothing, when it has no room. Runs under the workspace's lock. */
+typedef bool (*listing_fn)(void *context, const char *name, const struct stat *status,
+                           uint64_t cookie);
+/* Lists the names after a cookie, 0 at first. With `hold`, holds each but "." and "..". */
+int workspace_list(struct workspace *ws, uint64_t ino, uint64_t cookie, bool hold, listing_fn take,
+                   void *context);
+
+struct creation {
+    mode_t mode;
+    uid_t uid;
+    gid_t gid;
+    dev_t rdev;
+    const char *target; /* of a symlink */
+};
+
+int workspace_create(struct workspace *ws, uint64_t parent, const char *name,
+                     const struct creation *creation, struct stat *status);
+int workspace_link(struct workspace *ws, uint64_t ino, uint64_t parent, const char *name,
+                   struct stat *status);
+int workspace_remove(struct workspace *ws, uint64_t parent, const char *name, bool directory);
+/* flags are those of renameat2. */
+int workspace_rename(struct workspace *ws, uint64_t parent, const char *name, uint64_t new_parent,
+                     const char *new_name, unsigned flags);
+
+/* What to set; NULL leaves it. A time may be UTIME_NOW. */
+struct amendment {
+    const mode_t *mode;
+    const uid_t *uid;
+    const gid_t *gid;
+    const off_t *size;
+    const struct timespec *atime;
+    const struct timespec *mtime;
+    bool drop_privileges; /* clears the set-id bits */
+};
+
+int workspace_amend(struct workspace *ws, uint64_t ino, const struct amendment *amendment,
+                    struct stat *status);
+
+int workspace_get_xattr(struct workspace *ws, uint64_t ino, const char *name, struct buf *value);
+/* Adds each name with a NUL after it. */
+int workspace_list_xattrs(struct workspace *ws, uint64_t ino, bool trusted, struct buf *names);
+/* A NULL value removes it. flags are those of setxattr. */
+int workspace_set_xattr(struct workspace *ws, uint64_t ino, const char *name,
+                        const struct slice *value, int flags);
+
+/* Returns the number of bytes read. */
+int workspace_read(struct workspace *ws, uint64_t ino, uint64_t offset, size_t size, void *out);
+/* whence is SEEK_DATA or SEEK_HOLE. */
+int workspace_seek(struct workspace *ws, uint64_t ino, int whence, uint64_t *offset);
+
+enum {
+    /* Pages of a shared mapping. Their writer cannot be told of a refusal, so they are taken past
+     * the quota and the cache's limit, and while closing. */
+    WRITE_MAPPED = 1,
+    WRITE_DROP_PRIVILEGES = 2,
+};
+
+int workspace_write(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
+                    unsigned flags);
+/* mode is that of fallocate. Nothing is reserved. */
+int workspace_allocate(struct workspace *ws, uint64_t ino, int mode, uint64_t offset,
+                       uint64_t size);
+
+/* Whether anything depends on workspace_count_open being told of every open and close. */
+bool workspace_needs_opens(const struct workspace *ws);
+void workspace_count_open(struct workspace *ws, uint64_t ino, int change);
+
+/* Makes every change so far survive a power cut. */
+int workspace_sync(struct workspace *ws);
+int workspace_space(struct workspace *ws, struct statvfs *space);
+
+enum intake {
+    INTAKE_OPEN,
+    INTAKE_CLOSING, /* changes get -EROFS, but for WRITE_MAPPED */
+    INTAKE_CLOSED,
+};
+
+void workspace_set_intake(struct workspace *ws, enum intake intake);
+
+/* Told, with no lock held, of a name that changed through none of the calls above. An empty name
+ * stands for the directory itself. */
+typedef void (*stale_fn)(void *context, uint64_t parent, const char *name);
+/* Only while no commit runs. */
+void workspace_on_stale(struct workspace *ws, stale_fn tell, void *context);

@@ -1,0 +1,89 @@
+/* Writing to files. */
+#include <fcntl.h>
+
+#include "fs/workspace/nodes.h"
+#include "fs/workspace/overlay.h"
+#include "fs/workspace/space.h"
+#include "fs/workspace/stager.h"
+
+static int check_range(uint64_t offset, uint64_t size)
+{
+    return offset > INT64_MAX || size > INT64_MAX - offset ? -EFBIG : 0;
+}
+
+static int check_quota(struct workspace *ws, const struct node *node, uint64_t start, uint64_t size)
+{
+    if (!ws->quota || !node_in_scope(node) || ws->state.bytes + size <= ws->quota)
+        return 0;
+    uint64_t more = size - overlay_filled(ws, node, start, start + size);
+    return more && ws->state.bytes + more > ws->quota ? -EDQUOT : 0;
+}
+
+static void touch_content(struct workspace *ws, struct node *node)
+{
+    node_touch(ws, node);
+    node->entry.attrs.mtime = node->entry.attrs.ctime;
+}
+
+static int write_bytes(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
+                       unsigned flags, bool past_limit)
+{
+    struct piece piece = {ino, offset, bytes.size, ws->state.gen, PIECE_SPOOLED};
+    bool mapped = flags & WRITE_MAPPED;
+    struct node *node;
+
+    if (!mapped || ws->intake == INTAKE_CLOSED)
+        TRY(operation_admit(ws, true));
+    TRY(node_get_file(ws, ino, &node));
+    if (!mapped)
+        TRY(check_quota(ws, node, offset, bytes.size));
+    TRY(space_append(ws, bytes, past_limit, &piece.address));
+
+    node->size = MAX(node->size, piece_end(&piece));
+    overlay_put(ws, node, &piece);
+    touch_content(ws, node);
+    if (flags & WRITE_DROP_PRIVILEGES)
+        node_drop_privileges(node);
+    stager_notice(ws, node, offset);
+    return 0;
+}
+
+int workspace_write(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
+                    unsigned flags)
+{
+    TRY(check_range(offset, bytes.size));
+    if (!bytes.size)
+        return 0;
+    int r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, false));
+    if (r == -ENOSPC && (flags & WRITE_MAPPED))
+        r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, true));
+    return r;
+}
+
+static int allocate(struct workspace *ws, uint64_t ino, int mode, uint64_t offset, uint64_t size)
+{
+    bool clears = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
+    struct node *node;
+
+    TRY(operation_admit(ws, !clears));
+    TRY(node_get_file(ws, ino, &node));
+    if (clears)
+        overlay_punch(ws, node, offset, offset + size);
+    else
+        TRY(check_quota(ws, node, offset, size));
+
+    bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + size > node->size;
+    if (grows)
+        overlay_resize(ws, node, offset + size);
+    if (grows || clears)
+        touch_content(ws, node);
+    return 0;
+}
+
+int workspace_allocate(struct workspace *ws, uint64_t ino, int mode, uint64_t offset, uint64_t size)
+{
+    if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+        return -EOPNOTSUPP;
+    TRY(check_range(offset, size));
+    return OPERATE(ws, allocate(ws, ino, mode, offset, size));
+}
