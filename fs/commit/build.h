@@ -1,0 +1,42 @@
+/* Turning a cut into a tree: the part of the mount that is in scope, with the part of the base that
+ * is not. Only what changed is visited. */
+#pragma once
+
+#include "fs/commit/cut.h"
+
+struct built_directory {
+    uint64_t ino;
+    struct map map;
+};
+
+/* Zeroed, with the first two set, is ready. With a scratch writer no file's bytes are read, and
+ * the tree is good for listing changes and nothing else. */
+struct build {
+    const struct cut *cut;
+    struct writer *writer;
+
+    struct tree tree;
+    struct built_directory *directories;
+    size_t directory_count;
+    struct strings displaced; /* hidden paths that gave way to a name of the other type */
+    struct table unlinked;    /* inode to the number of its names that went with those */
+    struct strings lost;      /* files with bytes that could not be found, stored as holes */
+
+    struct table to_visit; /* directories */
+    struct table linked;   /* inodes whose item in the link table is to be looked at */
+};
+#define AUTO_BUILD SCOPED(build_release) struct build
+
+void build_release(struct build *build);
+int build_tree(struct build *build);
+
+/* The parts of it. */
+
+/* Replaces entry by that of a node that is not a directory, as it is in the cut. */
+int build_file(struct build *build, const struct node *node, struct entry *entry);
+/* Cuts a stored entry down to what the rules hide. Returns 1 if anything is left, else 0. */
+int build_hidden(struct build *build, const struct scope *scope, const char *name,
+                 struct entry *entry);
+/* Notes that what build_hidden left has to go. */
+int build_displace(struct build *build, const struct child *child, const struct entry *hidden);
+int build_put(struct map_editor *editor, struct slice key, const struct entry *entry);

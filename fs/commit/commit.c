@@ -1,0 +1,395 @@
+/* A commit: settle the one before, stage, recall what left the scope, cut, build, publish. */
+#include <inttypes.h>
+
+#include "fs/cache/staged.h"
+#include "fs/commit/expire.h"
+#include "fs/commit/inside.h"
+#include "fs/commit/rebase.h"
+#include "fs/commit/recall.h"
+#include "fs/workspace/stager.h"
+#include "fs/workspace/sync.h"
+#include "store/base/log.h"
+#include "store/base/random.h"
+
+enum {
+    TAIL_MAX = 2 << 20, /* less than this goes out beside the metadata, and saves a round trip */
+    ATTEMPTS = 3,
+};
+
+struct commit {
+    struct session *session;
+    struct commit_request request;
+    bool rescue;
+    bool base_unreadable;
+    struct report *report;
+};
+
+static int count_one(void *context, const struct child *child)
+{
+    ++*(uint64_t *)context;
+    return 0;
+}
+
+static void move_strings(struct strings *to, struct strings *from)
+{
+    strings_release(to);
+    *to = *from;
+    *from = (struct strings){0};
+}
+
+static void report_outcome(struct report *report, struct outcome *outcome)
+{
+    report->result = outcome->kind == OUTCOME_MERGED ? "merged" : "committed";
+    report->version = outcome->tip;
+    free(report->why);
+    report->why = TAKE(outcome->why);
+    move_strings(&report->conflicts, &outcome->conflicts);
+}
+
+/* Returns 1, with the version, if a key names a commit that holds all the work. */
+static int find_repeat(struct session *session, const char *key, struct version *version)
+{
+    TRY(volume_refresh(session->volume));
+    int r = volume_find_key(session->volume, key, version);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    if (session_has_work(session))
+        return fail(EEXIST,
+                    "the idempotency key was used for version %" PRIu64
+                    ", and there are changes that it does not hold",
+                    version->number);
+    return 1;
+}
+
+int session_check_request(struct session *session, const char *message, const char *key)
+{
+    AUTO_VERSION version = {0};
+
+    TRY(proposal_check(message, key));
+    if (!key)
+        return 0;
+    HOLD(&session->commit_lock);
+    int r = session_settle(session);
+    if (r == 0)
+        r = find_repeat(session, key, &version);
+    return r == -EEXIST ? r : 0;
+}
+
+static int record_end(struct workspace *ws, const char *message, const char *key)
+{
+    ws->state.for_command = false;
+    buf_set(&ws->state.message, slice_of_string(message ? message : ""));
+    buf_set(&ws->state.idempotency_key, slice_of_string(key ? key : ""));
+    ws->unsynced = true;
+    return 0;
+}
+
+int session_announce_end(struct session *session, const char *message, const char *key)
+{
+    return OPERATE(session->ws, record_end(session->ws, message, key));
+}
+
+/* Packs of a commit that failed are like staged ones, but nothing says whose bytes they hold. */
+static void abandon_packs(struct workspace *ws, const struct writer *writer)
+{
+    HOLD(&ws->lock);
+    size_t count;
+    const struct pack_id *packs = writer_packs(writer, &count);
+
+    for (size_t i = 0; i < count; i++) {
+        if (rules_empty(ws->rules))
+            staged_add_pack(ws->db, packs[i].random);
+        else
+            staged_doom_pack(ws->db, packs[i].random);
+    }
+}
+
+/* For a cut that was never proposed. */
+static void withdraw(struct workspace *ws, bool same_as_base)
+{
+    HOLD(&ws->lock);
+
+    if (same_as_base)
+        ws->state.stored_gen = ws->state.pending_gen;
+    ws->state.pending_commit = 0;
+}
+
+/* Returns 1 if the tree differs from the base. */
+static int build_changes(struct commit *commit, struct build *build)
+{
+    const struct cut *cut = build->cut;
+    const struct tree none = {0};
+    const struct tree *base = cut->state.base ? &cut->base : &none;
+    int r = build_tree(build);
+
+    commit->base_unreadable = r == -E_DAMAGED;
+    TRY(r);
+    if (!build->lost.count && tree_equal(cut->ws->blobs, base, &build->tree) == 1)
+        return 0;
+    if (tree_diff_count(cut->ws->blobs, base, &build->tree, &commit->report->counts) < 0)
+        log_warning("the changes could not be counted: %s", error_message());
+    move_strings(&commit->report->displaced, &build->displaced);
+    move_strings(&commit->report->lost, &build->lost);
+    return 1;
+}
+
+static int publish(struct commit *commit, const struct build *build, struct outcome *outcome)
+{
+    const struct cut *cut = build->cut;
+    const struct state *state = &cut->state;
+    const struct proposal proposal = {
+        .commit_id = state->pending_commit,
+        .base = state->base,
+        .base_root = cut->base_root,
+        .tree = &build->tree,
+        .writer = build->writer,
+        .reason = commit->request.reason,
+        .message = commit->request.message,
+        .idempotency_key = commit->request.idempotency_key,
+        .rules = buf_slice(&state->rules),
+        .within_rules = !state->hides,
+        .on_conflict = state->on_conflict,
+        .rescue = commit->rescue || state->salvage || commit->report->lost.count,
+        .release = commit->request.last,
+        .next_ino = commit->request.last ? cut->ws->inodes.next : 0,
+    };
+
+    return lease_publish(cut->ws->lease, &proposal, outcome);
+}
+
+static void take_for_base(struct commit *commit, const struct build *build, struct outcome *outcome)
+{
+    struct session *session = commit->session;
+    HOLD(&session->ws->lock);
+
+    session_note_stored(session, outcome, &build->tree);
+    session->released = commit->request.last;
+    if (!commit->request.last && !build->cut->state.salvage)
+        rebase_directories(session->ws, build);
+    session->ws->unsynced = true;
+    report_outcome(commit->report, outcome);
+}
+
+/* Returns 1 if it made a version. */
+static int store_cut(struct commit *commit, const struct cut *cut)
+{
+    struct workspace *ws = cut->ws;
+    OWNED(writer) *writer = writer_new(ws->blobs, lease_id(ws->lease));
+    AUTO_BUILD build = {cut, writer};
+    AUTO_OUTCOME outcome = {0};
+    int r = build_changes(commit, &build);
+
+    if (r <= 0)
+        withdraw(ws, r == 0);
+    else
+        r = publish(commit, &build, &outcome);
+    if (r < 0 || !outcome.cut.number) {
+        abandon_packs(ws, writer);
+        return r;
+    }
+    take_for_base(commit, &build, &outcome);
+    return 1;
+}
+
+static int stage_and_pause(struct workspace *ws)
+{
+    int r = ws->unsent_bytes > TAIL_MAX ? stager_drain(ws) : 0;
+    int paused = stager_pause(ws, r < 0);
+
+    return r < 0 ? r : paused;
+}
+
+static int cut_and_store(struct commit *commit, struct state *then)
+{
+    struct workspace *ws = commit->session->ws;
+    AUTO_CUT cut = {0};
+    int r;
+
+    do {
+        TRY(recall_doomed(ws));
+        r = cut_for_commit(ws, random_id(), &cut);
+    } while (r == -EAGAIN);
+    TRY(r);
+    then->rebased_gen = cut.state.rebased_gen;
+    then->pending_gen = cut.state.pending_gen;
+    return store_cut(commit, &cut);
+}
+
+static int attempt(struct commit *commit)
+{
+    struct workspace *ws = commit->session->ws;
+    struct state then = {0};
+
+    pthread_mutex_lock(&ws->lock);
+    int r = stage_and_pause(ws);
+    pthread_mutex_unlock(&ws->lock);
+    if (r == 0)
+        r = cut_and_store(commit, &then);
+    if (r > 0 && !commit->request.last && !ws->state.salvage &&
+        rebase_files(ws, then.rebased_gen, then.pending_gen) < 0)
+        log_warning("committed files are still kept in the cache: %s", error_message());
+
+    HOLD(&ws->lock);
+    stager_resume(ws);
+    return r;
+}
+
+static int store_work(struct commit *commit)
+{
+    struct session *session = commit->session;
+    struct workspace *ws = session->ws;
+    int r = 0;
+
+    for (int i = 0; i < ATTEMPTS && session_has_work(session); i++) {
+        if (r == -ESTALE || lease_state(ws->lease).lost || lease_id(ws->lease) != ws->state.lease)
+            TRY(session_replace_lease(session));
+        r = attempt(commit);
+        if (commit->base_unreadable && commit->request.last && !ws->state.salvage)
+            session_give_up_base(session);
+        else if (r != -ESTALE)
+            return r;
+    }
+    return r;
+}
+
+/* The last commit must not be refused for ever, so work that its key does not cover is rescued. */
+static int check_key(struct commit *commit)
+{
+    AUTO_VERSION version = {0};
+    const char *key = commit->request.idempotency_key;
+    int r = key ? find_repeat(commit->session, key, &version) : 0;
+
+    if (r == -EEXIST && commit->request.last) {
+        commit->report->why = string_copy(error_message());
+        commit->request.idempotency_key = NULL;
+        commit->rescue = true;
+        return 0;
+    }
+    if (r > 0 && !commit->report->result) {
+        commit->report->result = "repeated";
+        commit->report->version = version.number;
+    }
+    return r;
+}
+
+static int run_commit(struct commit *commit)
+{
+    struct session *session = commit->session;
+    struct workspace *ws = session->ws;
+
+    if (session->finished)
+        return fail(ESHUTDOWN, "the mount has ended");
+    TRY(session_settle(session));
+    if (session->found.cut.number)
+        report_outcome(commit->report, &session->found);
+    outcome_release(&session->found);
+
+    int repeated = check_key(commit);
+    TRY(repeated);
+    if (repeated || !ws->stager)
+        return 0;
+    if (expire_files(ws, &session->expired) < 0)
+        log_warning("expired files could not be removed: %s", error_message());
+    TRY(store_work(commit));
+    return OPERATE(ws, 0);
+}
+
+void session_report_place(const struct session *session, struct report *report)
+{
+    const struct state *state = &session->ws->state;
+
+    report->rescued = state->rescue_branch.size;
+    free(report->branch);
+    report->branch =
+        string_copy(buf_string(report->rescued ? &state->rescue_branch : &state->branch));
+    if (!report->version)
+        report->version = state->base;
+}
+
+static void conclude(struct session *session, int r, struct report *report)
+{
+    struct workspace *ws = session->ws;
+    HOLD(&ws->lock);
+    uint64_t sent = volume_backend(session->volume)->stats.bytes_sent;
+
+    free(session->last_failure);
+    session->last_failure =
+        r < 0 && r != -EEXIST && r != -EINTR ? string_copy(error_message()) : NULL;
+    session->commit_failures += session->last_failure != NULL;
+    if (r < 0)
+        return;
+    session_report_place(session, report);
+    if (report->rescued)
+        report->result = "rescued";
+    else if (!report->result)
+        report->result = "unchanged";
+    children_left_out(ws->db, count_one, &report->left_out);
+    report->expired = session->expired;
+    report->bytes_sent = sent - session->sent_before;
+    session->expired = 0;
+    session->sent_before = sent;
+}
+
+static const char *text_or_null(const struct buf *text)
+{
+    return text->size ? buf_string(text) : NULL;
+}
+
+int session_commit(struct session *session, const struct commit_request *request,
+                   struct report *report)
+{
+    TRY(proposal_check(request->message, request->idempotency_key));
+    HOLD(&session->commit_lock);
+    struct workspace *ws = session->ws;
+    struct commit commit = {session, *request, .report = report};
+    struct saved_error error = {0};
+
+    if (request->last) {
+        commit.request.message = text_or_null(&ws->state.message);
+        commit.request.idempotency_key = text_or_null(&ws->state.idempotency_key);
+        commit.rescue = ws->state.for_command;
+        report->why = string_copy(commit.rescue ? "the command did not finish" : NULL);
+    }
+    error_save(&error, run_commit(&commit));
+    if (request->last && !error.code) {
+        session_release(session);
+        session->finished = true;
+    } else if (request->last) {
+        sync_cache(ws, NULL);
+    }
+    conclude(session, error_restore(&error), report);
+    return error_restore(&error);
+}
+
+static int drop_work(struct workspace *ws, void *context)
+{
+    staged_list(ws->db, false, context);
+    ws->state.work_gen = ws->state.next_cookie = 0;
+    return 0;
+}
+
+/* The work is marked as unwanted first, so that no crash can resume it without its packs. */
+int session_discard(struct session *session, struct report *report)
+{
+    HOLD(&session->commit_lock);
+    struct workspace *ws = session->ws;
+    SCOPED(table_release) struct table staged = {0};
+
+    if (ws->stager)
+        OPERATE(ws, stager_pause(ws, true));
+    bool settled = session_settle(session) == 0;
+    bool marked = ws->lease && sync_cache(ws, &(struct sync_hooks){drop_work, NULL, &staged}) == 0;
+    if (settled && marked && staged.count &&
+        (lease_renew(ws->lease) < 0 || recall_delete(ws->blobs, lease_id(ws->lease), &staged) < 0))
+        log_warning("staged data stays in the store until gc: %s", error_message());
+    session_release(session);
+    session->finished = true;
+
+    pthread_mutex_lock(&ws->lock);
+    session_report_place(session, report);
+    pthread_mutex_unlock(&ws->lock);
+    report->result = "discarded";
+    report->rescued = false;
+    return 0;
+}

@@ -1,0 +1,126 @@
+#include "fs/commit/recall.h"
+
+#include "fs/cache/staged.h"
+#include "fs/workspace/nodes.h"
+#include "fs/workspace/overlay.h"
+#include "fs/workspace/space.h"
+#include "fs/workspace/stager.h"
+#include "fs/workspace/sync.h"
+#include "store/format/content.h"
+
+static int list_staged(struct workspace *ws, bool only_doomed, struct table *packs)
+{
+    staged_list(ws->db, only_doomed, packs);
+    return 0;
+}
+
+/* NULL bytes say that they are gone. */
+static int take_back(struct workspace *ws, const struct piece *staged, const struct buf *bytes)
+{
+    struct piece now = {staged->ino, staged->start, staged->size, staged->gen,
+                        bytes ? PIECE_SPOOLED : PIECE_LOST};
+    struct node *node;
+
+    if (node_get(ws, staged->ino, &node) < 0)
+        return 0;
+    if (bytes)
+        TRY(space_append_past_limit(ws, buf_slice(bytes), &now.address));
+    overlay_move(ws, node, staged, &now);
+    stager_notice(ws, node, now.start);
+    return 0;
+}
+
+/* A write can split a piece meanwhile, but only into pieces that start no earlier. */
+static int pull_back(struct workspace *ws, const struct table *doomed)
+{
+    struct piece piece = {0};
+    AUTO_BUF bytes = {0};
+    int r;
+
+    while ((r = OPERATE(ws, piece_load_next(ws->db, PIECE_STAGED, &piece))) > 0) {
+        struct extent extent = piece_extent(&piece);
+
+        if (piece.ref.pack.lease != lease_id(ws->lease) ||
+            !table_find(doomed, piece.ref.pack.random))
+            continue;
+        buf_truncate(&bytes, 0);
+        r = extent_read(ws->blobs, &extent, buf_extend(&bytes, extent.size));
+        if (r < 0 && r != -E_DAMAGED)
+            return r;
+        TRY(OPERATE(ws, take_back(ws, &piece, r == 0 ? &bytes : NULL)));
+    }
+    return r;
+}
+
+int recall_delete(struct blobs *blobs, uint64_t lease, const struct table *packs)
+{
+    AUTO_FREE struct pack_id *ids = NULL;
+    size_t count = 0;
+
+    for (size_t i = 0; i < packs->capacity; i++)
+        if (packs->slots[i].key)
+            ARRAY_PUSH(ids, count, (struct pack_id){lease, packs->slots[i].key});
+    return count ? blobs_delete_packs(blobs, ids, count) : 0;
+}
+
+static int warn_readers(struct workspace *ws, void *context)
+{
+    ws->packs_deleted++;
+    return 0;
+}
+
+static int forget_packs(struct workspace *ws, const struct table *packs)
+{
+    for (size_t i = 0; i < packs->capacity; i++)
+        if (packs->slots[i].key)
+            staged_delete_pack(ws->db, packs->slots[i].key);
+    return 0;
+}
+
+int recall_doomed(struct workspace *ws)
+{
+    SCOPED(table_release) struct table doomed = {0};
+
+    TRY(OPERATE(ws, list_staged(ws, true, &doomed)));
+    if (!doomed.count)
+        return 0;
+    /* Whoever took the lease over may have committed these packs. */
+    TRY(lease_renew(ws->lease));
+    TRY(pull_back(ws, &doomed));
+    TRY(sync_cache(ws, &(struct sync_hooks){.before = warn_readers}));
+    TRY(recall_delete(ws->blobs, lease_id(ws->lease), &doomed));
+    TRY(OPERATE(ws, forget_packs(ws, &doomed)));
+    return 1;
+}
+
+static int tick_off(void *context, const struct object *object)
+{
+    struct pack_id pack;
+
+    if (pack_key_parse(object->key, &pack))
+        table_remove(context, pack.random);
+    return 0;
+}
+
+static int doom_packs(struct workspace *ws, const struct table *packs)
+{
+    for (size_t i = 0; i < packs->capacity; i++)
+        if (packs->slots[i].key)
+            staged_doom_pack(ws->db, packs->slots[i].key);
+    return 0;
+}
+
+int recall_find_missing(struct workspace *ws)
+{
+    SCOPED(table_release) struct table missing = {0};
+    struct backend *backend = volume_backend(ws->volume);
+
+    TRY(OPERATE(ws, list_staged(ws, false, &missing)));
+    if (missing.count)
+        TRY(backend->ops->list(backend, pack_key_prefix(lease_id(ws->lease)).text, false, tick_off,
+                               &missing));
+    /* Another copy of this cache has committed: any of the others may be in a version. */
+    if (lease_latest(ws->lease) > ws->state.base)
+        staged_delete_all(ws->db);
+    return OPERATE(ws, doom_packs(ws, &missing));
+}

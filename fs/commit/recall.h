@@ -1,0 +1,13 @@
+/* Taking staged packs back out of the store. Call with the stager paused, no commit unsettled, and
+ * without the workspace's lock. */
+#pragma once
+
+#include "fs/workspace/core.h"
+
+/* Pulls what files still use of the doomed packs into the spool, then deletes those packs. Returns
+ * 1 if there were any. */
+int recall_doomed(struct workspace *ws);
+/* Dooms the staged packs that the store lacks, so that the files that use them are found. */
+int recall_find_missing(struct workspace *ws);
+/* Deletes a set of a lease's packs. */
+int recall_delete(struct blobs *blobs, uint64_t lease, const struct table *packs);

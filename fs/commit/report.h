@@ -1,0 +1,29 @@
+/* What a commit did, or would do. */
+#pragma once
+
+#include "store/base/text.h"
+#include "store/tree/diff.h"
+
+/* Zeroed is empty. */
+struct report {
+    const char *result; /* one of the words in control/protocol.h */
+    char *branch;
+    uint64_t version;
+    bool rescued; /* the branch is a rescue branch */
+    char *why;    /* may say what was in the way */
+    struct change_counts counts;
+    uint64_t left_out;
+    uint64_t expired;
+    uint64_t bytes_sent;
+    struct strings conflicts;
+    struct strings displaced;
+    struct strings lost;
+};
+#define AUTO_REPORT SCOPED(report_release) struct report
+
+void report_release(struct report *report);
+
+json_t *report_json(const struct report *report, const char *location);
+json_t *report_json_list(const struct strings *list);
+/* -E_CONFLICT, naming the branch, if the work went to a rescue branch. */
+int report_status(const struct report *report, const char *location);
