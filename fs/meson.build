@@ -1,4 +1,8 @@
-fs_sources = []
+fs_sources = files('answer.c', 'ending.c', 'mount.c', 'recover.c')
+subdir('cache')
+subdir('workspace')
+subdir('commit')
+subdir('fuse')
 subdir('control')
 
 fs_needs = [store, sqlite, fuse]

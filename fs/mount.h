@@ -1,37 +1,8 @@
 /* A volume mounted on a directory, from start to finish: what the berthfs program calls. */
 #pragma once
 
+#include "fs/options.h"
 #include "store/base/text.h"
-#include "store/rules/rules.h"
-#include "store/volume/publish.h"
-
-/* Everything is borrowed for the life of the mount. Zeroed fields are the defaults. */
-struct mount_options {
-    const char *location;
-    const char *directory; /* as mountpoint_resolve gives it */
-    const char *key_file;  /* absolute; only for naming the recover command */
-    struct volume_options volume;
-    const char *cache_dir; /* absolute; NULL chooses one for the volume */
-    uint64_t cache_size;   /* 0: most of the free space */
-    struct rules *rules;   /* NULL if none were given */
-    struct rules *accept;  /* includes only; NULL for none */
-    const char *branch;
-    const char *at;
-    bool read_only;
-    enum lock_mode lock;
-    int64_t lock_wait_ms;
-    enum on_conflict on_conflict;
-    int64_t commit_interval_ms;
-    bool no_stage;
-    bool allow_other;
-    bool owner_set; /* every file shows as this owner's */
-    uid_t uid;
-    gid_t gid;
-    struct strings folders; /* made on a branch that has no version yet */
-    /* For `run`: no interval commits, signals are the caller's to handle, and work that a crash or
-     * an unmount from outside cuts short goes to a rescue branch. */
-    bool for_command;
-};
 
 struct mount;
 

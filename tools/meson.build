@@ -4,10 +4,10 @@ commands = []
 command_sources = []
 
 # Mounts
-commands += ['unmount', 'commit', 'status', 'diff']
+commands += ['mount', 'run', 'recover', 'unmount', 'commit', 'status', 'diff']
 command_sources += files(
   'mounts/client.c', 'mounts/daemon.c', 'mounts/helpers.c', 'mounts/logging.c', 'mounts/report.c',
-  'mounts/workload.c')
+  'mounts/settings.c', 'mounts/workload.c')
 
 # Files
 commands += ['ls', 'cat', 'get', 'put', 'rm', 'rewrite']

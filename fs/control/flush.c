@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -46,6 +47,7 @@ static int flush_job(const void *argument)
     int top = open_at(AT_FDCWD, flush->directory, O_PATH | O_DIRECTORY);
     int missed = 0;
     struct statx st;
+    struct statfs space;
 
     if (top < 0 || syscall(SYS_statx, top, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &st) < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -errno;
@@ -53,6 +55,7 @@ static int flush_job(const void *argument)
         return 0;
     /* Its failures are those of earlier writes, which their writers are told of. */
     syscall(SYS_syncfs, open_at(top, ".", O_RDONLY | O_DIRECTORY));
+    syscall(SYS_fstatfs, top, &space);
     for (size_t i = 0; flush->files && i < flush->files->count; i++) {
         int fd = open_below(top, flush->files->items[i]);
         missed += syscall(SYS_fdatasync, fd) < 0;

@@ -39,8 +39,8 @@ int mountpoint_probe(const char *directory, int timeout_ms);
  * its daemon lives. */
 int mountpoint_clear_dead(const char *directory);
 /* Has the kernel write a living mount's dirty pages to its daemon, those of shared mappings too.
- * syncfs only starts those writes, so the answers are awaited file by file: `files` (may be NULL)
- * holds a path of the form "a/b" for each file that is open for writing.
+ * syncfs only starts those writes. By the time this returns the daemon has read the first of them,
+ * and has answered all that belong to `files` (may be NULL): paths of the form "a/b".
  *
  * Returns how many of them could not be opened, as after a rename, or reported a failed write. For
  * the daemon itself to call, from a thread that serves no requests, while it still serves lookups,

@@ -1,0 +1,218 @@
+/* Answering requests on a mount's control socket. */
+#include "fs/running.h"
+
+#include "store/base/clock.h"
+
+enum {
+    PROGRESS_MS = 200
+};
+
+struct answer {
+    struct mount *mount;
+    struct control_call *call;
+    const json_t *request;
+    json_t *reply;
+    /* Of a commit's progress. */
+    uint64_t sent_before;
+    uint64_t to_send;
+    int64_t told_ms;
+};
+
+static uint64_t bytes_sent(const struct mount *mount)
+{
+    return volume_backend(session_volume(mount->session))->stats.bytes_sent;
+}
+
+/* A waiter that never gives up: being asked is its chance to tell the client how far it is. */
+static bool tell_progress(void *context)
+{
+    struct answer *answer = context;
+    int64_t now = clock_steady_ms();
+
+    if (now - answer->told_ms < PROGRESS_MS || !answer->mount->session)
+        return false;
+    uint64_t sent = bytes_sent(answer->mount) - answer->sent_before;
+    answer->told_ms = now;
+    control_send(answer->call,
+                 json_pack("{ss sI sI}", "event", "progress", "sent", (json_int_t)sent, "total",
+                           (json_int_t)MAX(sent, answer->to_send)));
+    return false;
+}
+
+static int start_progress(struct answer *answer)
+{
+    AUTO_FIGURES figures = {0};
+
+    session_figures(answer->mount->session, &figures);
+    answer->to_send = figures.unsent_bytes;
+    answer->sent_before = bytes_sent(answer->mount);
+    answer->told_ms = clock_steady_ms();
+    return 0;
+}
+
+static int with_parts(struct answer *answer, int (*use)(struct answer *answer))
+{
+    struct mount *mount = answer->mount;
+
+    pthread_rwlock_rdlock(&mount->parts_lock);
+    int r = mount->session
+                ? use(answer)
+                : fail(ESHUTDOWN, "the mount on %s has ended", mount->options->directory);
+    pthread_rwlock_unlock(&mount->parts_lock);
+    return r;
+}
+
+static int answer_commit(struct answer *answer)
+{
+    AUTO_FREE char *message = text_json_get(answer->request, "message");
+    AUTO_FREE char *key = text_json_get(answer->request, "idempotency_key");
+    AUTO_REPORT report = {0};
+
+    if (answer->mount->options->read_only)
+        return fail(EROFS, "the mount on %s is read-only", answer->mount->options->directory);
+    start_progress(answer);
+    int r = mount_commit(answer->mount, &(struct commit_request){"manual", message, key}, &report);
+    if (r == 0 || r == -E_CONFLICT)
+        answer->reply = report_json(&report, answer->mount->location);
+    return r;
+}
+
+static int answer_unmount(struct answer *answer)
+{
+    AUTO_FREE char *reason = text_json_get(answer->request, "reason");
+    AUTO_FREE char *message = text_json_get(answer->request, "message");
+    AUTO_FREE char *key = text_json_get(answer->request, "idempotency_key");
+    const struct ending ending = {
+        .request = {reason ? reason : "unmount", message, key},
+        .asked = true,
+        .only_if_idle = !json_is_true(json_object_get(answer->request, "force")),
+        .discard = json_is_true(json_object_get(answer->request, "discard")),
+    };
+
+    with_parts(answer, start_progress);
+    return mount_end(answer->mount, &ending, &answer->reply);
+}
+
+static void set_number(json_t *object, const char *key, uint64_t number)
+{
+    json_object_set_new(object, key, json_integer((json_int_t)number));
+}
+
+/* Sets what status and metrics have in common. */
+static void describe(struct answer *answer, struct session_figures *figures)
+{
+    const struct mount *mount = answer->mount;
+
+    session_figures(mount->session, figures);
+    text_json_set(answer->reply, "volume", mount->location);
+    text_json_set(answer->reply, "directory", mount->options->directory);
+    text_json_set(answer->reply, "branch", figures->where.branch);
+    set_number(answer->reply, "version", figures->where.version);
+    set_number(answer->reply, "uncommitted_bytes", figures->uncommitted_bytes);
+    set_number(answer->reply, "unsent_bytes", figures->unsent_bytes);
+}
+
+static int send_change(void *context, const char *kind, const char *path, uint32_t mode)
+{
+    const struct answer *answer = context;
+    json_t *event =
+        json_pack("{ss ss ss}", "event", "change", "change", kind, "type", entry_type_name(mode));
+
+    text_json_set(event, "path", path);
+    return control_send(answer->call, event);
+}
+
+static int preview(struct answer *answer, preview_fn visit)
+{
+    const struct mount *mount = answer->mount;
+    const struct mount_options *options = mount->options;
+    AUTO_FIGURES figures = {0};
+    AUTO_REPORT report = {0};
+
+    TRY(session_preview(mount->session, visit, answer, &report));
+    json_t *reply = answer->reply = report_json(&report, mount->location);
+    describe(answer, &figures);
+    json_object_set_new(reply, "read_only", json_boolean(options->read_only));
+    text_json_set(reply, "lock", options->read_only ? NULL : lock_mode_name(options->lock));
+    text_json_set(reply, "cache_dir", mount->cache_dir);
+    set_number(reply, "pid", getpid());
+    json_object_set_new(reply, "rules", report_json_list(&figures.rules));
+    set_number(reply, "bytes", figures.bytes);
+    json_object_set_new(reply, "quota",
+                        figures.quota ? json_integer((json_int_t)figures.quota) : json_null());
+    return 0;
+}
+
+static int answer_status(struct answer *answer)
+{
+    return preview(answer, NULL);
+}
+
+static int answer_diff(struct answer *answer)
+{
+    return preview(answer, send_change);
+}
+
+static int answer_metrics(struct answer *answer)
+{
+    struct volume *volume = session_volume(answer->mount->session);
+    const struct backend_stats *store = &volume_backend(volume)->stats;
+    struct blobs_stats cache = blobs_stats(volume_blobs(volume));
+    json_t *reply = answer->reply = json_object();
+    AUTO_FIGURES figures = {0};
+
+    describe(answer, &figures);
+    json_object_set_new(reply, "problems", report_json_list(&figures.problems));
+    set_number(reply, "cache_bytes", figures.cache_bytes);
+    set_number(reply, "cache_limit", figures.cache_limit);
+    json_object_set_new(reply, "last_commit_age_ms",
+                        figures.last_commit_ms
+                            ? json_integer(clock_steady_ms() - figures.last_commit_ms)
+                            : json_null());
+    set_number(reply, "commits", figures.commits);
+    set_number(reply, "commit_failures", figures.commit_failures);
+    set_number(reply, "cache_hits", cache.hits);
+    set_number(reply, "cache_misses", cache.misses);
+    set_number(reply, "store_requests", store->requests);
+    set_number(reply, "store_errors", store->errors);
+    set_number(reply, "store_request_time_ms", store->request_us / 1000);
+    set_number(reply, "bytes_sent", store->bytes_sent);
+    set_number(reply, "bytes_received", store->bytes_received);
+    set_number(reply, "fuse_requests", connection_requests(answer->mount->connection));
+    return 0;
+}
+
+static bool is_ending(void *context)
+{
+    const struct answer *answer = context;
+
+    return answer->mount->ending;
+}
+
+int mount_answer(void *mount, struct control_call *call, const json_t *request, json_t **reply)
+{
+    static const struct {
+        const char *name;
+        int (*run)(struct answer *answer);
+        bool (*gave_up)(void *context);
+    } operations[] = {
+        {"commit", answer_commit, tell_progress}, {"unmount", answer_unmount, tell_progress},
+        {"status", answer_status, is_ending},     {"diff", answer_diff, is_ending},
+        {"metrics", answer_metrics, is_ending},
+    };
+    const char *name = json_string_value(json_object_get(request, "op"));
+    struct answer answer = {mount, call, request};
+
+    for (size_t i = 0; name && i < COUNT_OF(operations); i++) {
+        if (strcmp(name, operations[i].name) != 0)
+            continue;
+        const struct waiter waiter = {operations[i].gave_up, NULL, &answer};
+        const struct waiter *before = waiter_set(&waiter);
+        int r = operations[i].run == answer_unmount ? answer_unmount(&answer)
+                                                    : with_parts(&answer, operations[i].run);
+        waiter_set(before);
+        *reply = answer.reply;
+        return r;
+    }
+    return fail(ENOTSUP, "the mount does not know this request: it runs berthfs " BERTHFS_VERSION);
+}

@@ -1,0 +1,211 @@
+#include "fs/fuse/connection.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+#include "fs/fuse/handlers.h"
+#include "store/base/file.h"
+#include "store/base/log.h"
+#include "store/base/text.h"
+
+#define READ_AHEAD_KIB "1024"
+
+enum {
+    FLUSH_ROUNDS = 16
+};
+
+struct connection {
+    struct served served;
+    const char *directory;
+    dev_t device;
+    struct fuse_session *session;
+    struct loop *loop;
+    pthread_mutex_t flush_lock; /* a flush makes the directory busy, so it keeps out an unmount */
+};
+
+int connection_check(void)
+{
+    AUTO_CLOSE int fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+    if (fd >= 0)
+        return 0;
+    return fail(errno,
+                "cannot open /dev/fuse: %s; a mount needs the fuse module and access to that "
+                "device, which a container has to be given",
+                strerror(errno));
+}
+
+static PRINTF_LIKE(2, 0) void keep_message(enum fuse_log_level level, const char *format,
+                                           va_list args)
+{
+    char text[ERROR_MAX];
+
+    vsnprintf(text, sizeof(text), format, args);
+    text[strcspn(text, "\n")] = '\0';
+    error_set("%s", text);
+    log_debug("%s", text);
+}
+
+static struct fuse_session *new_session(struct served *served, const struct mount_options *options,
+                                        const char *source)
+{
+    AUTO_FREE char *name = string_format("fsname=%s", source);
+    AUTO_FREE char *list =
+        string_format("subtype=berthfs,default_permissions,nosuid,nodev,noatime%s%s%s",
+                      options->read_only ? ",ro" : "", options->allow_other ? ",allow_other" : "",
+                      options->no_exec ? ",noexec" : "");
+
+    fuse_opt_add_opt_escaped(&list, name);
+    char *words[] = {"berthfs", "-o", list, NULL};
+    struct fuse_args args = FUSE_ARGS_INIT(3, words);
+    struct fuse_session *session = fuse_session_new(&args, &handlers, sizeof(handlers), served);
+    fuse_opt_free_args(&args);
+    return session;
+}
+
+/* Only root may, and it only makes long reads faster. */
+static void widen_read_ahead(dev_t device)
+{
+    AUTO_FREE char *path =
+        string_format("/sys/class/bdi/%u:%u/read_ahead_kb", major(device), minor(device));
+    AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
+
+    if (fd >= 0)
+        file_write(fd, READ_AHEAD_KIB, strlen(READ_AHEAD_KIB));
+}
+
+static void tell_stale(void *context, uint64_t parent, const char *name)
+{
+    const struct connection *connection = context;
+
+    if (name[0])
+        fuse_lowlevel_notify_inval_entry(connection->session, parent, name, strlen(name));
+    fuse_lowlevel_notify_inval_inode(connection->session, parent, 0, 0);
+}
+
+static int mount_and_serve(struct connection *connection, void (*ended)(void *context),
+                           void *context)
+{
+    struct mountpoint mounted;
+
+    error_set("fusermount3 refused");
+    if (fuse_session_mount(connection->session, connection->directory) != 0)
+        return fail_within(-EPERM, "cannot mount on %s", connection->directory);
+    int r = loop_start(connection->session, ended, context, &connection->loop);
+    if (r == 0 && mountpoint_find(connection->directory, &mounted) != 1)
+        r = fail(ENOENT, "the mount on %s is not in the mount table", connection->directory);
+    if (r < 0) {
+        loop_drop(&connection->loop);
+        connection->loop = NULL;
+        fuse_session_unmount(connection->session);
+        return r;
+    }
+    connection->device = mounted.device;
+    widen_read_ahead(connection->device);
+    return 0;
+}
+
+int connection_open(struct workspace *ws, const struct mount_options *options, const char *source,
+                    void (*ended)(void *context), void *context, struct connection **out)
+{
+    OWNED(connection) *connection = memory_new(sizeof(*connection));
+
+    connection->served.ws = ws;
+    connection->directory = options->directory;
+    pthread_mutex_init(&connection->served.lock, NULL);
+    pthread_mutex_init(&connection->flush_lock, NULL);
+    fuse_set_log_func(keep_message);
+    connection->session = new_session(&connection->served, options, source);
+    if (!connection->session)
+        return fail_within(-EINVAL, "cannot mount on %s", options->directory);
+    TRY(mount_and_serve(connection, ended, context));
+    workspace_on_stale(ws, tell_stale, connection);
+    *out = TAKE(connection);
+    return 0;
+}
+
+/* libfuse would unmount the directory by its path, which may be another mount's by now, unless the
+ * device reports an error. So the device is closed by putting a broken pipe in its place. */
+static void hang_up(struct fuse_session *session)
+{
+    int ends[2];
+
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return;
+    close(ends[0]);
+    if (dup3(ends[1], fuse_session_fd(session), O_CLOEXEC) >= 0)
+        fuse_session_unmount(session);
+    close(ends[1]);
+}
+
+void connection_free(struct connection *connection)
+{
+    workspace_on_stale(connection->served.ws, NULL, NULL);
+    if (connection->loop) {
+        loop_free(connection->loop);
+        hang_up(connection->session);
+    }
+    if (connection->session)
+        fuse_session_destroy(connection->session);
+    table_release(&connection->served.mapped);
+    pthread_mutex_destroy(&connection->served.lock);
+    pthread_mutex_destroy(&connection->flush_lock);
+    free(connection);
+}
+
+static struct table take_mapped(struct served *served)
+{
+    HOLD(&served->lock);
+    struct table mapped = served->mapped;
+
+    served->mapped = (struct table){0};
+    return mapped;
+}
+
+/* Syncing the filesystem starts the kernel writing, which shows the files that have dirty pages;
+ * syncing each of those waits for them. That is repeated until no further file shows up. */
+int connection_flush(struct connection *connection)
+{
+    HOLD(&connection->flush_lock);
+    SCOPED(table_release) struct table synced = {0};
+    int missed = 0;
+
+    for (int round = 0; round < FLUSH_ROUNDS; round++) {
+        SCOPED(table_release) struct table mapped = take_mapped(&connection->served);
+        SCOPED(strings_release) struct strings paths = {0};
+        bool any_new = false;
+
+        for (size_t i = 0; i < mapped.capacity; i++) {
+            uint64_t ino = mapped.slots[i].key;
+
+            any_new |= ino && !table_find(&synced, ino);
+            if (ino)
+                table_add(&synced, ino);
+        }
+        if (round > 0 && !any_new && (!missed || round > 2))
+            break;
+        for (size_t i = 0; i < synced.capacity; i++)
+            if (synced.slots[i].key)
+                workspace_add_path(connection->served.ws, synced.slots[i].key, &paths);
+        missed = mountpoint_flush(connection->directory, connection->device, &paths);
+        TRY(missed);
+    }
+    return missed ? fail(EIO, "%d mapped files could not be flushed", missed) : 0;
+}
+
+int connection_unmount(struct connection *connection, enum unmount_mode mode)
+{
+    HOLD(&connection->flush_lock);
+    struct mountpoint mounted;
+    int r = mountpoint_find(connection->directory, &mounted);
+
+    if (r <= 0 || mounted.device != connection->device)
+        return MIN(r, 0);
+    return mountpoint_unmount(connection->directory, mode);
+}
+
+uint64_t connection_requests(const struct connection *connection)
+{
+    return loop_requests(connection->loop);
+}

@@ -1,0 +1,418 @@
+#include "fs/fuse/handlers.h"
+
+/* The kernel is told of every change that it did not make itself, so nothing needs to expire. */
+#define FOREVER (365.0 * 24 * 60 * 60)
+
+enum {
+    TRANSFER_MAX = 1 << 20,
+    BACKGROUND_MAX = 1024,
+};
+
+static struct served *served_of(fuse_req_t request)
+{
+    return fuse_req_userdata(request);
+}
+
+static struct workspace *enter(fuse_req_t request)
+{
+    loop_watch(request);
+    return served_of(request)->ws;
+}
+
+static void reply_status(fuse_req_t request, int r)
+{
+    fuse_reply_err(request, -MIN(r, 0));
+}
+
+static struct fuse_entry_param entry_of(const struct stat *status)
+{
+    return (struct fuse_entry_param){status->st_ino, 0, *status, FOREVER, FOREVER};
+}
+
+static void reply_entry(fuse_req_t request, int r, const struct stat *status)
+{
+    struct workspace *ws = served_of(request)->ws;
+
+    if (r < 0) {
+        reply_status(request, r);
+        return;
+    }
+    struct fuse_entry_param entry = entry_of(status);
+    if (fuse_reply_entry(request, &entry) < 0)
+        workspace_forget(ws, entry.ino, 1);
+}
+
+static void reply_attributes(fuse_req_t request, int r, const struct stat *status)
+{
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_attr(request, status, FOREVER);
+}
+
+/* The writeback cache stays off: with it, a writer would not learn of a full cache or quota, and a
+ * cut would not hold writes in the order that they were made. */
+static void on_init(void *context, struct fuse_conn_info *connection)
+{
+    struct served *served = context;
+
+    connection->want =
+        connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS |
+                               FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
+    connection->max_write = TRANSFER_MAX;
+    connection->max_background = connection->congestion_threshold = BACKGROUND_MAX;
+    served->skips_open =
+        (connection->capable & FUSE_CAP_NO_OPEN_SUPPORT) && !workspace_needs_opens(served->ws);
+    served->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
+}
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    struct stat status = {0};
+    int r = workspace_lookup(enter(request), parent, name, &status);
+
+    reply_entry(request, r == -ENOENT ? 0 : r, &status);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t ino, uint64_t count)
+{
+    workspace_forget(served_of(request)->ws, ino, count);
+    fuse_reply_none(request);
+}
+
+static void on_forget_many(fuse_req_t request, size_t count, struct fuse_forget_data *forgotten)
+{
+    for (size_t i = 0; i < count; i++)
+        workspace_forget(served_of(request)->ws, forgotten[i].ino, forgotten[i].nlookup);
+    fuse_reply_none(request);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    struct stat status;
+
+    reply_attributes(request, workspace_stat(enter(request), ino, &status), &status);
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *wanted, int which,
+                       struct fuse_file_info *file)
+{
+    const struct amendment amendment = {
+        .mode = which & FUSE_SET_ATTR_MODE ? &wanted->st_mode : NULL,
+        .uid = which & FUSE_SET_ATTR_UID ? &wanted->st_uid : NULL,
+        .gid = which & FUSE_SET_ATTR_GID ? &wanted->st_gid : NULL,
+        .size = which & FUSE_SET_ATTR_SIZE ? &wanted->st_size : NULL,
+        .atime = which & FUSE_SET_ATTR_ATIME ? &wanted->st_atim : NULL,
+        .mtime = which & FUSE_SET_ATTR_MTIME ? &wanted->st_mtim : NULL,
+        .drop_privileges = loop_drops_privileges(),
+    };
+    struct stat status;
+
+    if (which & FUSE_SET_ATTR_ATIME_NOW)
+        wanted->st_atim.tv_nsec = UTIME_NOW;
+    if (which & FUSE_SET_ATTR_MTIME_NOW)
+        wanted->st_mtim.tv_nsec = UTIME_NOW;
+    reply_attributes(request, workspace_amend(enter(request), ino, &amendment, &status), &status);
+}
+
+static void on_readlink(fuse_req_t request, fuse_ino_t ino)
+{
+    AUTO_BUF target = {0};
+    int r = workspace_readlink(enter(request), ino, &target);
+
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_readlink(request, buf_string(&target));
+}
+
+static int create(fuse_req_t request, fuse_ino_t parent, const char *name, struct creation creation,
+                  struct stat *status)
+{
+    creation.uid = fuse_req_ctx(request)->uid;
+    creation.gid = fuse_req_ctx(request)->gid;
+    return workspace_create(enter(request), parent, name, &creation, status);
+}
+
+static void create_and_reply(fuse_req_t request, fuse_ino_t parent, const char *name,
+                             struct creation creation)
+{
+    struct stat status;
+
+    reply_entry(request, create(request, parent, name, creation, &status), &status);
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t rdev)
+{
+    create_and_reply(request, parent, name, (struct creation){.mode = mode, .rdev = rdev});
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
+{
+    create_and_reply(request, parent, name, (struct creation){S_IFDIR | (mode & ALLPERMS)});
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
+{
+    create_and_reply(request, parent, name, (struct creation){S_IFLNK | 0777, .target = target});
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t ino, fuse_ino_t parent, const char *name)
+{
+    struct stat status;
+
+    reply_entry(request, workspace_link(enter(request), ino, parent, name, &status), &status);
+}
+
+static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    reply_status(request, workspace_remove(enter(request), parent, name, false));
+}
+
+static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+    reply_status(request, workspace_remove(enter(request), parent, name, true));
+}
+
+static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
+                      fuse_ino_t new_parent, const char *new_name, unsigned flags)
+{
+    reply_status(request,
+                 workspace_rename(enter(request), parent, name, new_parent, new_name, flags));
+}
+
+/* ENOSYS makes the kernel use mknod and open from then on. */
+static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *file)
+{
+    struct workspace *ws = served_of(request)->ws;
+    struct stat status;
+    int r = served_of(request)->skips_open
+                ? -ENOSYS
+                : create(request, parent, name, (struct creation){mode}, &status);
+
+    if (r < 0) {
+        reply_status(request, r);
+        return;
+    }
+    struct fuse_entry_param entry = entry_of(&status);
+    file->keep_cache = true;
+    workspace_count_open(ws, entry.ino, 1);
+    if (fuse_reply_create(request, &entry, file) < 0) {
+        workspace_count_open(ws, entry.ino, -1);
+        workspace_forget(ws, entry.ino, 1);
+    }
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    struct workspace *ws = served_of(request)->ws;
+
+    if (served_of(request)->skips_open) {
+        reply_status(request, -ENOSYS);
+        return;
+    }
+    file->keep_cache = true;
+    workspace_count_open(ws, ino, 1);
+    if (fuse_reply_open(request, file) < 0)
+        workspace_count_open(ws, ino, -1);
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    workspace_count_open(served_of(request)->ws, ino, -1);
+    reply_status(request, 0);
+}
+
+static void on_opendir(fuse_req_t request, fuse_ino_t ino, struct fuse_file_info *file)
+{
+    if (served_of(request)->skips_opendir)
+        reply_status(request, -ENOSYS);
+    else
+        fuse_reply_open(request, file);
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t ino, size_t size, off_t offset,
+                    struct fuse_file_info *file)
+{
+    char *bytes = loop_scratch(size);
+    int r = workspace_read(enter(request), ino, offset, size, bytes);
+
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_buf(request, bytes, r);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size_t size,
+                     off_t offset, struct fuse_file_info *file)
+{
+    struct served *served = served_of(request);
+    unsigned flags = (file->writepage ? WRITE_MAPPED : 0) |
+                     (loop_drops_privileges() ? WRITE_DROP_PRIVILEGES : 0);
+
+    if (file->writepage) {
+        HOLD(&served->lock);
+        table_add(&served->mapped, ino);
+    }
+    int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags);
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_write(request, size);
+}
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t ino, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *file)
+{
+    reply_status(request, workspace_allocate(enter(request), ino, mode, offset, size));
+}
+
+static void on_lseek(fuse_req_t request, fuse_ino_t ino, off_t offset, int whence,
+                     struct fuse_file_info *file)
+{
+    uint64_t found = offset;
+    int r = workspace_seek(enter(request), ino, whence, &found);
+
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_lseek(request, (off_t)found);
+}
+
+static void on_fsync(fuse_req_t request, fuse_ino_t ino, int data_only, struct fuse_file_info *file)
+{
+    reply_status(request, workspace_sync(enter(request)));
+}
+
+struct listing {
+    fuse_req_t request;
+    bool plus;
+    char *bytes;
+    size_t size;
+    size_t used;
+};
+
+static bool add_to_listing(void *context, const char *name, const struct stat *status,
+                           uint64_t cookie)
+{
+    struct listing *listing = context;
+    struct fuse_entry_param entry = entry_of(status);
+    char *at = listing->bytes + listing->used;
+    size_t room = listing->size - listing->used;
+
+    if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+        entry.ino = 0;
+    size_t size =
+        listing->plus
+            ? fuse_add_direntry_plus(listing->request, at, room, name, &entry, (off_t)cookie)
+            : fuse_add_direntry(listing->request, at, room, name, status, (off_t)cookie);
+    listing->used += size <= room ? size : 0;
+    return size <= room;
+}
+
+static void list(fuse_req_t request, fuse_ino_t ino, size_t size, off_t cookie, bool plus)
+{
+    struct listing listing = {request, plus, loop_scratch(size), size};
+    int r = workspace_list(enter(request), ino, cookie, plus, add_to_listing, &listing);
+
+    if (r < 0)
+        reply_status(request, r);
+    else
+        fuse_reply_buf(request, listing.bytes, listing.used);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t ino, size_t size, off_t cookie,
+                       struct fuse_file_info *file)
+{
+    list(request, ino, size, cookie, false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t ino, size_t size, off_t cookie,
+                           struct fuse_file_info *file)
+{
+    list(request, ino, size, cookie, true);
+}
+
+static void on_statfs(fuse_req_t request, fuse_ino_t ino)
+{
+    struct statvfs space;
+
+    workspace_space(enter(request), &space);
+    fuse_reply_statfs(request, &space);
+}
+
+/* A size of 0 asks how much room the answer needs. */
+static void reply_sized(fuse_req_t request, int r, const struct buf *bytes, size_t size)
+{
+    if (r < 0 || (size && size < bytes->size))
+        reply_status(request, r < 0 ? r : -ERANGE);
+    else if (size)
+        fuse_reply_buf(request, buf_string(bytes), bytes->size);
+    else
+        fuse_reply_xattr(request, bytes->size);
+}
+
+static void on_getxattr(fuse_req_t request, fuse_ino_t ino, const char *name, size_t size)
+{
+    AUTO_BUF value = {0};
+
+    reply_sized(request, workspace_get_xattr(enter(request), ino, name, &value), &value, size);
+}
+
+static void on_listxattr(fuse_req_t request, fuse_ino_t ino, size_t size)
+{
+    AUTO_BUF names = {0};
+    int r = workspace_list_xattrs(enter(request), ino, fuse_req_ctx(request)->uid == 0, &names);
+
+    reply_sized(request, r, &names, size);
+}
+
+static void on_setxattr(fuse_req_t request, fuse_ino_t ino, const char *name, const char *value,
+                        size_t size, int flags)
+{
+    struct slice bytes = slice_of(value, size);
+
+    reply_status(request, workspace_set_xattr(enter(request), ino, name, &bytes, flags));
+}
+
+static void on_removexattr(fuse_req_t request, fuse_ino_t ino, const char *name)
+{
+    reply_status(request, workspace_set_xattr(enter(request), ino, name, NULL, 0));
+}
+
+/* Locks are left to the kernel, which is right as long as a mount has one machine. */
+const struct fuse_lowlevel_ops handlers = {
+    .init = on_init,
+    .lookup = on_lookup,
+    .forget = on_forget,
+    .forget_multi = on_forget_many,
+    .getattr = on_getattr,
+    .setattr = on_setattr,
+    .readlink = on_readlink,
+    .mknod = on_mknod,
+    .mkdir = on_mkdir,
+    .symlink = on_symlink,
+    .link = on_link,
+    .unlink = on_unlink,
+    .rmdir = on_rmdir,
+    .rename = on_rename,
+    .create = on_create,
+    .open = on_open,
+    .release = on_release,
+    .opendir = on_opendir,
+    .read = on_read,
+    .write = on_write,
+    .fallocate = on_fallocate,
+    .lseek = on_lseek,
+    .fsync = on_fsync,
+    .fsyncdir = on_fsync,
+    .readdir = on_readdir,
+    .readdirplus = on_readdirplus,
+    .statfs = on_statfs,
+    .getxattr = on_getxattr,
+    .listxattr = on_listxattr,
+    .setxattr = on_setxattr,
+    .removexattr = on_removexattr,
+};

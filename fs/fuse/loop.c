@@ -1,0 +1,291 @@
+#include "fs/fuse/loop.h"
+
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+#include "store/base/clock.h"
+#include "store/base/log.h"
+
+enum {
+    WORKERS_MAX = 256,
+    WORKER_IDLE_MS = 5000,
+    /* The next request of a busy program comes sooner than a sleeping thread wakes. */
+    SPIN_NS = 60000,
+    /* Programs do not expect EINTR from a disk, so an ordinary fetch sits out a signal. */
+    PATIENCE_MS = 2000,
+};
+
+struct worker {
+    struct loop *loop;
+    pthread_t thread;
+    bool started; /* needs joining */
+    bool running;
+    /* The thread's own. */
+    bool leads;
+    struct fuse_buf request;
+    fuse_req_t watched;
+    int64_t waiting_since_ms;
+    struct buf scratch;
+};
+
+struct loop {
+    struct fuse_session *session;
+    int stop_fd;
+    void (*ended)(void *context);
+    void *context;
+    bool spins;
+    atomic_bool stopping;
+    atomic_uint_fast64_t requests;
+
+    pthread_mutex_t lock; /* guards what follows, and each worker's first part */
+    pthread_cond_t changed;
+    bool led;
+    bool greeted;
+    unsigned idle;
+    struct worker workers[WORKERS_MAX];
+};
+
+static __thread struct worker *self;
+
+static const struct fuse_in_header *header(void)
+{
+    return self->request.mem;
+}
+
+static void *serve(void *argument);
+
+/* Called with the lock held. */
+static bool add_worker(struct loop *loop)
+{
+    for (struct worker *worker = loop->workers; worker < loop->workers + WORKERS_MAX; worker++) {
+        if (worker->running)
+            continue;
+        if (worker->started)
+            pthread_join(worker->thread, NULL);
+        *worker = (struct worker){loop};
+        worker->started = worker->running =
+            pthread_create(&worker->thread, NULL, serve, worker) == 0;
+        return worker->started;
+    }
+    return false;
+}
+
+static void hand_over(void *context)
+{
+    struct worker *worker = context;
+    struct loop *loop = worker->loop;
+
+    if (!worker->waiting_since_ms)
+        worker->waiting_since_ms = clock_steady_ms();
+    if (!worker->leads)
+        return;
+    HOLD(&loop->lock);
+    worker->leads = loop->led = false;
+    if (loop->idle)
+        pthread_cond_signal(&loop->changed);
+    else if (!loop->stopping)
+        add_worker(loop);
+}
+
+static bool is_called_off(void *context)
+{
+    const struct worker *worker = context;
+
+    return worker->loop->stopping || (worker->watched && worker->waiting_since_ms &&
+                                      clock_steady_ms() - worker->waiting_since_ms > PATIENCE_MS &&
+                                      fuse_req_interrupted(worker->watched));
+}
+
+/* False if the thread is to end. */
+static bool take_lead(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    int64_t until = clock_steady_ms() + WORKER_IDLE_MS;
+    HOLD(&loop->lock);
+
+    loop->idle++;
+    while (loop->led && !loop->stopping && clock_steady_ms() < until)
+        clock_wait(&loop->changed, &loop->lock, WORKER_IDLE_MS);
+    loop->idle--;
+    worker->leads = !loop->led && !loop->stopping;
+    loop->led |= worker->leads;
+    return worker->leads;
+}
+
+static int64_t now_ns(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* False once there will be no more requests. */
+static bool receive(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    struct pollfd waits[] = {{fuse_session_fd(loop->session), POLLIN}, {loop->stop_fd, POLLIN}};
+    int64_t spin_until = loop->spins ? now_ns() + SPIN_NS : 0;
+
+    while (!loop->stopping) {
+        int size = fuse_session_receive_buf(loop->session, &worker->request);
+
+        if (size != -EAGAIN && size != -EINTR)
+            return size > 0;
+        if (now_ns() < spin_until)
+            sched_yield();
+        else
+            poll(waits, COUNT_OF(waits), -1);
+    }
+    return false;
+}
+
+/* Returns false if the loop was stopping already. */
+static bool stop(struct loop *loop)
+{
+    HOLD(&loop->lock);
+    bool was_stopping = atomic_exchange(&loop->stopping, true);
+
+    eventfd_write(loop->stop_fd, 1);
+    pthread_cond_broadcast(&loop->changed);
+    return !was_stopping;
+}
+
+static void answer(struct worker *worker)
+{
+    struct loop *loop = worker->loop;
+    bool greeting = header()->opcode == FUSE_INIT;
+
+    loop->requests++;
+    fuse_session_process_buf(loop->session, &worker->request);
+    worker->watched = NULL;
+    worker->waiting_since_ms = 0;
+    if (greeting) {
+        HOLD(&loop->lock);
+        loop->greeted = true;
+        pthread_cond_broadcast(&loop->changed);
+    }
+}
+
+static void *serve(void *argument)
+{
+    struct worker *worker = argument;
+    struct loop *loop = worker->loop;
+    const struct waiter waiter = {is_called_off, hand_over, worker};
+
+    self = worker;
+    waiter_set(&waiter);
+    while (!loop->stopping && (worker->leads || take_lead(worker))) {
+        if (receive(worker))
+            answer(worker);
+        else if (stop(loop))
+            loop->ended(loop->context);
+    }
+    waiter_set(NULL);
+    free(worker->request.mem);
+    buf_release(&worker->scratch);
+
+    HOLD(&loop->lock);
+    worker->running = false;
+    return NULL;
+}
+
+static ssize_t read_device(int fd, void *out, size_t size, void *context)
+{
+    return read(fd, out, size);
+}
+
+/* libfuse 3.14 cannot ask for two features that save round trips, so they are added to its answer:
+ * lookups side by side in one directory, and no search for privileges before each write. */
+static ssize_t write_device(int fd, struct iovec *parts, int count, void *context)
+{
+    if (self && header()->opcode == FUSE_INIT && count == 2 &&
+        parts[1].iov_len >= offsetof(struct fuse_init_out, max_background)) {
+        const struct fuse_init_in *offer = (const void *)(header() + 1);
+        struct fuse_init_out *choice = parts[1].iov_base;
+
+        choice->flags |= offer->flags & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2);
+    }
+    return writev(fd, parts, count);
+}
+
+bool loop_drops_privileges(void)
+{
+    const void *body = header() + 1;
+
+    if (header()->opcode == FUSE_WRITE)
+        return ((const struct fuse_write_in *)body)->write_flags & FUSE_WRITE_KILL_SUIDGID;
+    /* A change of nothing is how the kernel asks for just that. */
+    uint32_t valid = ((const struct fuse_setattr_in *)body)->valid;
+    return (valid & FATTR_KILL_SUIDGID) || !(valid & ~(FATTR_FH | FATTR_LOCKOWNER));
+}
+
+static int greet(struct loop *loop)
+{
+    HOLD(&loop->lock);
+
+    if (!add_worker(loop))
+        return fail(EAGAIN, "cannot start a thread");
+    while (!loop->greeted && !loop->stopping)
+        pthread_cond_wait(&loop->changed, &loop->lock);
+    return loop->greeted ? 0 : fail(ENOTCONN, "the kernel ended the mount at once");
+}
+
+int loop_start(struct fuse_session *session, void (*ended)(void *context), void *context,
+               struct loop **out)
+{
+    static const struct fuse_custom_io device = {.writev = write_device, .read = read_device};
+    int fd = fuse_session_fd(session);
+    int stop_fd = eventfd(0, EFD_CLOEXEC);
+    cpu_set_t processors;
+
+    if (stop_fd < 0)
+        return fail_system("cannot serve the mount");
+    OWNED(loop) *loop = memory_new(sizeof(*loop));
+    loop->session = session;
+    loop->stop_fd = stop_fd;
+    loop->ended = ended;
+    loop->context = context;
+    loop->spins =
+        sched_getaffinity(0, sizeof(processors), &processors) < 0 || CPU_COUNT(&processors) > 1;
+    pthread_mutex_init(&loop->lock, NULL);
+    pthread_cond_init(&loop->changed, NULL);
+    if (fcntl(fd, F_SETFL, O_NONBLOCK) < 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) < 0 ||
+        fuse_session_custom_io(session, &device, fd) < 0)
+        return fail_system("cannot serve the mount");
+    TRY(greet(loop));
+    *out = TAKE(loop);
+    return 0;
+}
+
+void loop_free(struct loop *loop)
+{
+    stop(loop);
+    for (size_t i = 0; i < WORKERS_MAX; i++)
+        if (loop->workers[i].started)
+            pthread_join(loop->workers[i].thread, NULL);
+    close(loop->stop_fd);
+    pthread_cond_destroy(&loop->changed);
+    pthread_mutex_destroy(&loop->lock);
+    free(loop);
+}
+
+uint64_t loop_requests(const struct loop *loop)
+{
+    return loop->requests;
+}
+
+void loop_watch(fuse_req_t request)
+{
+    self->watched = request;
+}
+
+void *loop_scratch(size_t size)
+{
+    buf_truncate(&self->scratch, 0);
+    return buf_extend(&self->scratch, size);
+}

@@ -1,0 +1,28 @@
+/* The threads that read and answer the kernel's requests.
+ *
+ * One thread leads: it reads a request and answers it itself, which is the fastest way for work
+ * that is all in the cache. When it is about to wait, it hands the lead to another. */
+#pragma once
+
+#define FUSE_USE_VERSION 312
+#include <fuse_lowlevel.h>
+
+#include "store/base/buf.h"
+
+struct loop;
+
+/* Returns once the kernel's first request is answered. */
+int loop_start(struct fuse_session *session, void (*ended)(void *context), void *context,
+               struct loop **out);
+/* Calls off what waits, and joins the threads. */
+void loop_free(struct loop *loop);
+DEFINE_OWNED(loop);
+uint64_t loop_requests(const struct loop *loop);
+
+/* These are for the request that the calling thread is answering. */
+
+/* Lets an interrupt of the request call off its waits. */
+void loop_watch(fuse_req_t request);
+/* Whether a write or a change of attributes is to clear the set-id bits. */
+bool loop_drops_privileges(void);
+void *loop_scratch(size_t size);

@@ -1,0 +1,49 @@
+/* A running mount, shared by the files that start it, answer for it and end it. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "fs/commit/session.h"
+#include "fs/control/socket.h"
+#include "fs/fuse/connection.h"
+#include "fs/mount.h"
+
+struct mount {
+    const struct mount_options *options;
+    char *location; /* canonical */
+    char *cache_dir;
+    struct control_server *control;
+
+    int wake_fd;        /* tells mount_wait to look at the flags below */
+    atomic_bool let_go; /* by the kernel */
+    atomic_bool ending; /* past the point where an unmount can be refused */
+
+    /* Held for reading while these are used. They are NULL once the mount has ended. */
+    pthread_rwlock_t parts_lock;
+    struct place *place;
+    struct session *session;
+    struct connection *connection;
+
+    pthread_mutex_t end_lock; /* held while ending, and guards how it ended; before parts_lock */
+    bool ended;
+    struct saved_error status;
+    json_t *report;
+};
+
+void mount_wake(void *mount);
+
+/* Commits a living mount. Call with parts_lock held. */
+int mount_commit(struct mount *mount, const struct commit_request *request, struct report *report);
+
+struct ending {
+    struct commit_request request;
+    bool asked;        /* by a user, who is there to be told that it is refused */
+    bool only_if_idle; /* -EBUSY otherwise */
+    bool discard;
+};
+
+/* Ends the mount unless it is refused or has ended, and returns how it ended. */
+int mount_end(struct mount *mount, const struct ending *ending, json_t **report);
+
+/* Answers what control/protocol.h lists. */
+int mount_answer(void *mount, struct control_call *call, const json_t *request, json_t **reply);
