@@ -289,6 +289,17 @@ static void compaction_is_no_obstacle_and_meets_none(void **state)
     assert_files(store, NULL, "a=1 b=2");
 }
 
+static void compaction_does_not_hide_another_writers_commit(void **state)
+{
+    OWNED(ram_store) *store = store_with("a=1");
+    OWNED(client) *holder = client_locked(store, LOCK_SHARED);
+    OWNED(client) *upkeep = client_new(store);
+
+    assert_ok(put_files(store, NULL, "b=2"));
+    assert_ok(edit_on(upkeep->volume, (struct lease_request){.compaction = true}, "a=moved"));
+    client_expect(holder, "c=3", OUTCOME_RESCUED, "rescue/4");
+}
+
 static void expiry_yields_to_any_writer(void **state)
 {
     OWNED(ram_store) *store = store_with("a=1");
@@ -321,6 +332,7 @@ int main(void)
         cmocka_unit_test(a_commit_that_crosses_an_upload_keeps_both),
         cmocka_unit_test(a_record_protects_its_base_its_cut_and_what_it_accepted),
         cmocka_unit_test(compaction_is_no_obstacle_and_meets_none),
+        cmocka_unit_test(compaction_does_not_hide_another_writers_commit),
         cmocka_unit_test(expiry_yields_to_any_writer),
     };
 
