@@ -10,9 +10,14 @@ command_sources += files(
   'mounts/settings.c', 'mounts/workload.c')
 
 # Files
-commands += ['ls', 'cat', 'get', 'put', 'rm', 'rewrite']
+commands += ['ls', 'cat', 'get', 'put', 'rm', 'rewrite', 'import', 'export']
 command_sources += files(
   'cli/owner.c', 'commands/diff_versions.c', 'files/changing.c', 'files/reading.c')
+if archive.found()
+  command_sources += files('files/tar_reader.c', 'files/tar_writer.c')
+else
+  command_sources += files('files/tar_absent.c')
+endif
 
 # History
 commands += ['log', 'snapshot', 'fork', 'merge', 'restore', 'quarantine']

@@ -41,6 +41,13 @@ struct entry entry_made_now(uint32_t mode)
     return (struct entry){{0, mode, geteuid(), getegid(), 1, 0, 0, now, now, now}};
 }
 
+int member_path_clean(const char *text, struct buf *out)
+{
+    if (text[0] == '/')
+        return fail(EINVAL, "a path in an archive cannot be absolute: %s", text);
+    return path_clean(text, out) < 0 ? -EINVAL : 0;
+}
+
 static char *full_path(const struct intake *intake, const char *path)
 {
     const char *top = intake->request->top;

@@ -44,3 +44,5 @@ int intake_link(struct intake *intake, const char *existing, const char *path);
 
 /* A new entry of the calling user, with the present time. */
 struct entry entry_made_now(uint32_t mode);
+/* Cleans the path of an archive's member. One that is absolute or holds ".." is -EINVAL. */
+int member_path_clean(const char *text, struct buf *out);

@@ -1,1 +1,3 @@
-store_sources += files('extract.c', 'intake.c', 'journal.c', 'local.c', 'removal.c', 'stream.c')
+store_sources += files(
+  'extract.c', 'intake.c', 'journal.c', 'local.c', 'removal.c', 'secrets.c', 'stream.c', 'sums.c',
+  'workspace_state.c')

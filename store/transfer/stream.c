@@ -4,21 +4,18 @@
 #include "store/format/content.h"
 
 struct stream {
-    int (*take)(void *context, struct slice bytes);
+    take_fn take;
     void *context;
     uint64_t offset;
 };
 
-static int fill_to(struct stream *stream, uint64_t offset)
+int stream_zeroes(uint64_t count, take_fn take, void *context)
 {
     static uint8_t zeroes[64 << 10]; /* not const, so that it takes no room in the program */
 
-    while (stream->offset < offset) {
-        size_t size = MIN(sizeof(zeroes), offset - stream->offset);
-
+    for (size_t size; (size = MIN(sizeof(zeroes), count)); count -= size) {
         TRY(waiter_check());
-        TRY(stream->take(stream->context, slice_of(zeroes, size)));
-        stream->offset += size;
+        TRY(take(context, slice_of(zeroes, size)));
     }
     return 0;
 }
@@ -28,16 +25,15 @@ static int pass_on(void *context, uint64_t offset, struct slice bytes)
     struct stream *stream = context;
 
     TRY(waiter_check());
-    TRY(fill_to(stream, offset));
-    stream->offset += bytes.size;
+    TRY(stream_zeroes(offset - stream->offset, stream->take, stream->context));
+    stream->offset = offset + bytes.size;
     return stream->take(stream->context, bytes);
 }
 
-int stream_file(struct blobs *blobs, const struct entry *file,
-                int (*take)(void *context, struct slice bytes), void *context)
+int stream_file(struct blobs *blobs, const struct entry *file, take_fn take, void *context)
 {
     struct stream stream = {take, context};
 
     TRY(content_stream(blobs, file, pass_on, &stream));
-    return fill_to(&stream, file->attrs.size);
+    return stream_zeroes(file->attrs.size - stream.offset, take, context);
 }

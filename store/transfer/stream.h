@@ -3,5 +3,8 @@
 
 #include "store/format/entry.h"
 
-int stream_file(struct blobs *blobs, const struct entry *file,
-                int (*take)(void *context, struct slice bytes), void *context);
+typedef int (*take_fn)(void *context, struct slice bytes);
+
+int stream_file(struct blobs *blobs, const struct entry *file, take_fn take, void *context);
+/* Gives `take` that many zeroes. */
+int stream_zeroes(uint64_t count, take_fn take, void *context);
