@@ -299,6 +299,8 @@ static struct span *add_whole(struct spans *spans, struct pack_id pack, enum blo
 void fetcher_keep(struct fetcher *fetcher, struct pack_id pack, enum blob_kind kind,
                   struct buf *body)
 {
+    if (fetcher->backend->local || (kind == BLOB_DATA && !fetcher->spans.directory))
+        return;
     shrink_to_fit(body);
     struct span *span = add_whole(&fetcher->spans, pack, kind, body);
     spans_keep(&fetcher->spans, span);

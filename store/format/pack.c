@@ -139,8 +139,7 @@ int pack_upload(struct pack *pack)
 
     pack->uploaded = true;
     unsent_remove(&blobs->unsent, &pack->unsent);
-    if (!blobs->backend->local)
-        fetcher_keep(&blobs->fetcher, pack->unsent.id, pack->table.kind, &pack->unsent.body);
+    fetcher_keep(&blobs->fetcher, pack->unsent.id, pack->table.kind, &pack->unsent.body);
     buf_release(&pack->unsent.body);
     for (size_t i = 0; pack->table.kind == BLOB_DATA && i < pack->table.count; i++)
         dedup_note(&blobs->dedup, pack->era, &pack->table.refs[i]);

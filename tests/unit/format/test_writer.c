@@ -78,6 +78,7 @@ static void forgotten_locations_are_not_reused(void **state)
     assert_ok(try_read(f, &ref, BLOB_DATA));
     assert_false(is_reused(f, "text"));
 
+    assert_ok(blobs_keep_in(f->blobs, f->directory, 64 * MIB));
     ref = add_text(f->writer, BLOB_DATA, "other");
     assert_ok(writer_flush(f->writer));
     assert_true(ram_store_delete(f->store, pack_key(ref.pack).text));
