@@ -1,5 +1,6 @@
 /* The berthfs program: finds the command, runs it, and turns its result into an exit status. */
 #include <fcntl.h>
+#include <fnmatch.h>
 
 #include "tools/cli/config.h"
 #include "tools/cli/help.h"
@@ -14,6 +15,26 @@ static void occupy_standard_descriptors(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDONLY) < 0)
             _exit(1);
+}
+
+/* A command may leave the working directory, and read its credentials again long after. */
+static int anchor_path_variables(void)
+{
+    static const char pattern[] =
+        "@(AWS|BERTHFS|BLOB|CURL|SSL|VERCEL|XDG)_*@(FILE|DIR|BUNDLE|HOME)=[!/~]*";
+    SCOPED(strings_release) struct strings relative = {0};
+
+    for (char **each = environ; *each; each++)
+        if (fnmatch(pattern, *each, FNM_EXTMATCH) == 0)
+            strings_add(&relative, *each);
+    for (size_t i = 0; i < relative.count; i++) {
+        AUTO_FREE char *absolute = NULL;
+        char *value = relative.items[i];
+        const char *name = strsep(&value, "=");
+        TRY(path_make_absolute(value, &absolute));
+        setenv(name, absolute, true);
+    }
+    return 0;
 }
 
 static bool asks_for_json(size_t count, char *const *words)
@@ -67,6 +88,7 @@ static int dispatch(size_t count, char *const *words, struct args *args)
     output_start(args_flag(args, &option_json));
     if (!is_help(command))
         TRY(config_apply(args));
+    TRY(anchor_path_variables());
     return command->run(args);
 }
 

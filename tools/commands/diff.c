@@ -1,4 +1,3 @@
-#include "fs/control/mountpoint.h"
 #include "tools/cli/options.h"
 #include "tools/cli/output.h"
 #include "tools/commands/diff_versions.h"
@@ -29,6 +28,7 @@ static int show_change(const char *text)
 
 static int run(struct args *args)
 {
+    static const char *const summary[] = {"volume", "created", "updated", "deleted", "left_out"};
     SCOPED(strings_release) struct strings changes = {0};
     AUTO_FREE char *directory = NULL;
     AUTO_JSON *status = NULL;
@@ -39,7 +39,8 @@ static int run(struct args *args)
         return fail(ENOENT, "no volume is mounted on %s; to compare versions, name a REV too",
                     args_operand(args, 0));
     TRY(mount_query(directory, "diff", keep_change, &changes, &status));
-    json_object_update(output_object(), status);
+    for (size_t i = 0; i < COUNT_OF(summary); i++)
+        json_object_set(output_object(), summary[i], json_object_get(status, summary[i]));
     output_list("changes");
     for (size_t i = 0; i < changes.count; i++)
         TRY(show_change(changes.items[i]));

@@ -1,6 +1,3 @@
-#include <signal.h>
-
-#include "store/base/clock.h"
 #include "tools/cli/output.h"
 #include "tools/mounts/client.h"
 #include "tools/mounts/daemon.h"
@@ -13,16 +10,6 @@ static const struct option_spec option_foreground = {
     .help = "stay in the foreground, and exit with the status of the last commit",
 };
 
-/* An interruption that came too late to stop the start ends the mount. */
-static int start(const struct mount_options *options, struct mount **mount)
-{
-    TRY(mount_start(options, mount));
-    if (waiter_check() < 0)
-        kill(getpid(), SIGTERM);
-    waiter_set(NULL);
-    return 0;
-}
-
 static int serve_in_foreground(const struct args *args, const struct mount_options *options)
 {
     AUTO_LOGGING logging = LOGGING_UNSTARTED;
@@ -32,7 +19,7 @@ static int serve_in_foreground(const struct args *args, const struct mount_optio
     TRY(logging_start(&logging, args, LOG_LEVEL_INFO));
     if (logging_is_json(args) && !args_given(args, &option_log_file))
         output_send_to_log();
-    TRY(logging_failure(&logging, start(options, &mount)));
+    TRY(logging_failure(&logging, mount_start(options, &mount)));
     daemon_notify_ready();
     int r = logging_failure(&logging, mount_wait(mount, &report));
     return report_output(report, r);
@@ -49,7 +36,7 @@ static int serve_as_daemon(const struct args *args, const struct mount_options *
 
     output_start(false);
     if (r == 0)
-        r = logging_failure(&logging, start(options, &mount));
+        r = logging_failure(&logging, mount_start(options, &mount));
     if (r == 0)
         logging_detach(&logging, options->directory);
     daemon_report(daemon, r);

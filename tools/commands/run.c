@@ -1,5 +1,4 @@
 #include "fs/control/mountpoint.h"
-#include "store/base/clock.h"
 #include "tools/cli/output.h"
 #include "tools/mounts/client.h"
 #include "tools/mounts/logging.h"
@@ -11,27 +10,58 @@ enum {
 };
 
 struct supervision {
+    struct args *args;
     struct workload *workload;
     const char *directory;
     json_t *request; /* to unmount */
-    int status;      /* the command's */
+    atomic_bool mount_ended;
+    /* Read once the supervising thread has ended. */
+    int status;             /* the command's; -1 if it did not run */
+    struct version earlier; /* has a number if the idempotency key made the command needless */
+    struct saved_error refusal;
 };
 
-/* Runs the command and then ends the mount, whatever processes it has left behind. If the request
- * does not get through, a mount that is merely detached keeps the work on a rescue branch. */
+/* Asked under the mount's lock, and after it has stored what an earlier run left in the cache. */
+static int find_earlier_run(struct args *args, struct version *version)
+{
+    const char *key = args_text(args, &option_idempotency_key);
+    OWNED(volume) *volume = NULL;
+
+    if (!key)
+        return 0;
+    TRY(args_open_volume(args, args_operand(args, 0), VOLUME_EXISTING, &volume));
+    int r = volume_find_key(volume, key, version);
+    return r == -ENOENT ? 0 : r;
+}
+
+/* Whatever processes the command has left behind. Once this mount has ended, another may be on the
+ * directory. If the request does not get through, detaching keeps the work on a rescue branch. */
+static int end_mount(struct supervision *supervision, bool discard)
+{
+    if (supervision->mount_ended)
+        return 0;
+    json_object_set_new(supervision->request, "discard", json_boolean(discard));
+    json_object_set_new(supervision->request, "force", json_true());
+    json_object_set_new(supervision->request, "reason", json_string("run"));
+    int r =
+        control_ask(supervision->directory, supervision->request, mount_show_progress, NULL, NULL);
+    if (r == -ENOTCONN && mountpoint_find(supervision->directory, NULL) > 0)
+        mountpoint_unmount(supervision->directory, UNMOUNT_DETACH);
+    return r;
+}
+
 static void *supervise(void *argument)
 {
     struct supervision *supervision = argument;
-    AUTO_JSON *report = NULL;
 
-    supervision->status = workload_run(supervision->workload);
-    json_object_set_new(supervision->request, "discard", json_boolean(supervision->status));
-    json_object_set_new(supervision->request, "force", json_true());
-    json_object_set_new(supervision->request, "reason", json_string("run"));
-    int r = control_ask(supervision->directory, supervision->request, mount_show_progress, NULL,
-                        &report);
-    if (r == -ENOTCONN && mountpoint_find(supervision->directory, NULL) > 0)
-        mountpoint_unmount(supervision->directory, UNMOUNT_DETACH);
+    error_save(&supervision->refusal, find_earlier_run(supervision->args, &supervision->earlier));
+    if (!supervision->refusal.code && !supervision->earlier.number)
+        supervision->status = workload_run(supervision->workload);
+    int r = end_mount(supervision, supervision->status != 0);
+    if (r == -EEXIST) {
+        error_save(&supervision->refusal, r);
+        end_mount(supervision, true);
+    }
     return NULL;
 }
 
@@ -42,15 +72,22 @@ static int serve(const struct mount_options *options, struct supervision *superv
     pthread_t thread;
 
     TRY(mount_start(options, &mount));
-    waiter_set(NULL);
     if (pthread_create(&thread, NULL, supervise, supervision) != 0) {
         mountpoint_unmount(options->directory, UNMOUNT_DETACH);
         mount_wait(mount, report);
         return fail(EAGAIN, "cannot start a thread for the command");
     }
     int r = mount_wait(mount, report);
+    supervision->mount_ended = true;
     pthread_join(thread, NULL);
-    return r;
+    return r < 0 ? r : error_restore(&supervision->refusal);
+}
+
+static void report_repeat(json_t *report, const struct version *earlier)
+{
+    text_json_set(report, "result", "repeated");
+    text_json_set(report, "branch", earlier->branch);
+    json_object_set_new(report, "version", json_integer((json_int_t)earlier->number));
 }
 
 /* Standard output is the command's, so people are told on standard error. */
@@ -92,8 +129,11 @@ static int run(struct args *args)
     TRY(workload_prepare(&workload, settings.directory, args->operands.items + FIRST_COMMAND_WORD,
                          args->operands.count - FIRST_COMMAND_WORD, &args->configured_variables));
 
-    struct supervision supervision = {&workload, settings.directory, request, -1};
+    struct supervision supervision = {args, &workload, settings.directory, request, .status = -1};
     error_save(&failure, serve_with_log(args, &settings.options, &supervision, &report));
+    if (supervision.earlier.number)
+        report_repeat(report, &supervision.earlier);
+    version_release(&supervision.earlier);
     tell(report, supervision.status);
     if (supervision.status <= 0)
         return error_restore(&failure);
@@ -112,7 +152,8 @@ const struct command command_run = {
         "changes are committed. Otherwise they are discarded, and its status is passed on.\n"
         "Signals are passed on to COMMAND. Processes that it leaves behind do not delay the "
         "commit, and lose the directory. If run itself is killed, recover keeps the unfinished "
-        "work on a rescue branch.",
+        "work on a rescue branch. With an idempotency key that was used before, COMMAND is not "
+        "run.",
     .options = OPTIONS(&option_message, &option_idempotency_key, MOUNT_OPTIONS, ACCESS_OPTIONS),
     .examples = EXAMPLES({"berthfs run s3://bucket/users/42 /data -m Build -- make",
                           "keep the results only if the build succeeds"}),

@@ -36,7 +36,7 @@ static int refuse_busy(const char *directory, dev_t device)
                 holders.count ? buf_string(&names) : "a mount inside it or an unseen process");
 }
 
-/* For a mount whose daemon did not answer, with the failure r. Its dead directory is given back in
+/* For a daemon that is gone without a report, with the failure r. Its directory is given back in
  * any case, but only a record that asks for no recovery makes that a success. */
 static int clear_away(const char *directory, int r)
 {
@@ -45,6 +45,9 @@ static int clear_away(const char *directory, int r)
 
     error_save(&failure, r);
     bool recorded = control_record(directory, &record) == 0;
+    AUTO_FREE char *recover = text_json_get(record, "recover");
+    if (recover)
+        text_json_set(output_object(), "recover", recover);
     int cleared = mountpoint_clear_dead(directory);
     if (r == -E_UNSTORED || cleared < 0 || (!cleared && !recorded))
         return error_restore(&failure);
@@ -67,6 +70,8 @@ static int run(struct args *args)
     struct mountpoint mount;
 
     TRY(mountpoint_resolve(args_operand(args, 0), &directory));
+    if (chdir("/") < 0)
+        return fail_system("cannot leave the working directory");
     TRY(mount_commit_request(args, "unmount", &request));
     json_object_set_new(request, "discard", json_boolean(args_flag(args, &option_discard)));
     json_object_set_new(request, "force", json_boolean(args_flag(args, &option_force)));

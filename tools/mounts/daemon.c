@@ -1,7 +1,6 @@
 #include "tools/mounts/daemon.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -12,32 +11,11 @@
 #include "store/base/clock.h"
 #include "store/base/file.h"
 #include "store/base/log.h"
-#include "tools/cli/args.h"
 
 enum {
     STARTER_FD = STDERR_FILENO + 1,
     WAITER_POLL_MS = 100,
 };
-
-/* Files of credentials are read again long after the working directory is left. */
-static int anchor_path_variables(void)
-{
-    static const char pattern[] =
-        "@(AWS|BERTHFS|BLOB|CURL|SSL|VERCEL|XDG)_*@(FILE|DIR|BUNDLE|HOME)=[!/~]*";
-    SCOPED(strings_release) struct strings relative = {0};
-
-    for (char **each = environ; *each; each++)
-        if (fnmatch(pattern, *each, FNM_EXTMATCH) == 0)
-            strings_add(&relative, *each);
-    for (size_t i = 0; i < relative.count; i++) {
-        AUTO_FREE char *absolute = NULL;
-        char *value = relative.items[i];
-        const char *name = strsep(&value, "=");
-        TRY(path_make_absolute(value, &absolute));
-        setenv(name, absolute, true);
-    }
-    return 0;
-}
 
 /* Until it has reported, the daemon gives up if the process that waits for it is killed. */
 static int become_daemon(struct daemon *daemon, int starter)
@@ -78,7 +56,6 @@ int daemon_start(struct daemon *daemon)
 {
     int ends[2];
 
-    TRY(anchor_path_variables());
     if (pipe2(ends, O_CLOEXEC) < 0)
         return fail_system("cannot start the daemon");
     pid_t pid = fork();

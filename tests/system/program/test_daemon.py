@@ -26,7 +26,8 @@ def test_the_daemon_keeps_nothing_of_its_caller(berthfs, tmp_path):
     assert os.getsid(status["pid"]) == status["pid"]
     assert status["volume"] == str(tmp_path / "volume")
     (tmp_path / "here" / "file").write_text("text")
-    assert berthfs.json("unmount", "here/", cwd=tmp_path, env=env)["created"] == 1
+    assert berthfs.json("unmount", ".", cwd=tmp_path / "here",
+                        env={"BERTHFS_RUNTIME_DIR": "../run"})["created"] == 1
     assert wait_for_exit(status["pid"]) and not os.listdir(tmp_path / "run")
 
 

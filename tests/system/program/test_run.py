@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 
 import pytest
 
@@ -56,6 +57,40 @@ def test_the_command_does_not_run_without_its_mount(berthfs, directory_volume, t
     assert not os.listdir(tmp_path)
 
 
+def test_a_key_that_was_used_before_spares_the_command(berthfs, run):
+    words = run("date +%N >>file; echo ran >&2", "--idempotency-key=step", "--json")
+    assert berthfs(*words).stderr == "ran\n"
+    again = berthfs(*words)
+    assert (again.json["result"], again.json["version"], again.stderr) == ("repeated", 1, "")
+
+
+def test_a_key_that_is_used_up_meanwhile_fails_the_run(berthfs, directory_volume, tmp_path, run):
+    script = "touch first; berthfs commit . --idempotency-key=step; touch second"
+    assert "key was used" in berthfs(*run(script, "--idempotency-key=step"), status=1).stderr
+    assert not is_mounted(tmp_path) and stored_names(berthfs, directory_volume) == ["first"]
+
+
+def test_a_run_that_lost_its_mount_leaves_the_next_one_alone(
+        berthfs, directory_volume, tmp_path, run):
+    process = start_until_ready(berthfs, run("echo ready; cat; false"), stdin=subprocess.PIPE)
+    berthfs("unmount", "--force", tmp_path)
+    with berthfs.mount(directory_volume, directory=tmp_path) as mount:
+        (mount / "file").touch()
+        process.communicate()
+        assert process.returncode == 1 and mount.status()["created"] == 1
+
+
+def test_ctrl_c_at_a_terminal_ends_the_command_and_discards(berthfs, directory_volume, run):
+    controller, terminal = os.openpty()
+    with open(controller, "wb", 0) as keyboard, open(terminal):
+        process = berthfs.start_tool("setsid", "--ctty", *berthfs.command,
+                                     *run("touch file; echo ready; exec cat"), stdin=terminal)
+        assert process.stdout.readline() == b"ready\n"
+        keyboard.write(b"\x03")
+        assert process.wait() == 130
+    assert stored_names(berthfs, directory_volume) == []
+
+
 def test_the_command_starts_as_it_would_without_run(berthfs, tmp_path, run):
     script = "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd"
     with open(os.devnull) as extra:
@@ -106,7 +141,7 @@ def test_a_success_that_cannot_be_stored_gives_5_and_is_recovered(
         berthfs, proxy, s3_volume, tmp_path):
     words = ["run", s3_volume, tmp_path, "--json", "--timeout=1s", "--", "sh", "-c",
              "touch file; echo ready; cat"]
-    process = start_until_ready(berthfs, words, stdin=-1)
+    process = start_until_ready(berthfs, words, stdin=subprocess.PIPE)
     proxy.outage = True
     report = json.loads(process.communicate()[0])
     assert (process.returncode, report["command_status"]) == (5, 0)
