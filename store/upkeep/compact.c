@@ -10,6 +10,7 @@ static const char reason[] = "compaction";
 struct share {
     uint64_t packs;
     uint64_t bytes;
+    bool worth_a_version;
 };
 
 struct plan {
@@ -55,14 +56,11 @@ static bool can_be_freed(const struct plan *plan, const struct stocked_pack *pac
 
 static int is_sparse(const struct plan *plan, const struct stocked_pack *pack)
 {
-    const struct version *tip = &plan->survey->head.tips[pack->first_tip].version;
     uint64_t allowed = plan->compaction == COMPACTION_ALL ? pack->tip_bytes : 2 * pack->tip_bytes;
     AUTO_PACK_TABLE table = {0};
     uint64_t held = 0;
 
-    /* The pack of a tip's root holds no dead file: only the catalog as it then was. */
-    if (pack->size <= allowed ||
-        (plan->compaction != COMPACTION_ALL && pack_id_equal(pack->id, tip->root.pack)))
+    if (pack->size <= allowed)
         return false;
     int r = pack_table_read(volume_blobs(plan->volume), pack->id, pack->size, &table);
     if (r < 0)
@@ -70,6 +68,20 @@ static int is_sparse(const struct plan *plan, const struct stocked_pack *pack)
     for (size_t i = 0; i < table.count; i++)
         held += table.refs[i].stored_size;
     return held > allowed;
+}
+
+/* The pack of a tip's root holds no dead file, only the catalog as it then was. It goes along with
+ * others, but by itself is no cause to compact. */
+static void choose(struct plan *plan, const struct stocked_pack *pack)
+{
+    const struct version *tip = &plan->survey->head.tips[pack->first_tip].version;
+    struct share *share = &plan->shares[pack->first_tip];
+
+    inventory_pack(&plan->sparse, pack->id)->listed = true;
+    share->packs++;
+    share->bytes += pack->tip_bytes;
+    share->worth_a_version |=
+        plan->compaction == COMPACTION_ALL || !pack_id_equal(pack->id, tip->root.pack);
 }
 
 static int choose_packs(struct plan *plan)
@@ -83,11 +95,8 @@ static int choose_packs(struct plan *plan)
         int sparse = can_be_freed(plan, pack) ? is_sparse(plan, pack) : false;
 
         TRY(sparse);
-        if (sparse) {
-            inventory_pack(&plan->sparse, pack->id)->listed = true;
-            plan->shares[pack->first_tip].packs++;
-            plan->shares[pack->first_tip].bytes += pack->tip_bytes;
-        }
+        if (sparse)
+            choose(plan, pack);
     }
     return 0;
 }
@@ -123,7 +132,7 @@ int compact(struct volume *volume, const struct gc_options *options, struct surv
             .apply = move_tip,
             .context = &plan.sparse,
         };
-        int r = plan.shares[i].packs ? edit_branch(volume, &edit, options->dry_run) : 0;
+        int r = plan.shares[i].worth_a_version ? edit_branch(volume, &edit, options->dry_run) : 0;
 
         if (r < 0)
             return fail_within(r, "compacting branch %s", head->tips[i].branch);

@@ -4,6 +4,11 @@
 #include "store/upkeep/writers.h"
 #include "store/volume/change.h"
 
+enum {
+    /* Moving a blob rewrites the pages above it, which can leave their packs mostly dead too. */
+    COMPACTIONS_MAX = 3
+};
+
 struct expiring {
     const struct policy *policy;
     int64_t now_ms;
@@ -81,8 +86,10 @@ int volume_gc(struct volume *volume, const struct gc_options *options, struct gc
         report->lapsed_leases += lease_record_lapsed(&head.leases[i], volume_now(volume));
     for (size_t i = 0; head.policy.expiry_count && i < head.tip_count; i++)
         TRY(expire_branch(volume, &head, &head.tips[i], options->dry_run, report));
-    TRY(sweep(volume, options, &survey, report));
-
-    int compacted = compact(volume, options, &survey, report);
-    return compacted > 0 ? sweep(volume, options, &survey, report) : compacted;
+    for (int round = 0;; round++) {
+        TRY(sweep(volume, options, &survey, report));
+        int compacted = round < COMPACTIONS_MAX ? compact(volume, options, &survey, report) : 0;
+        if (compacted <= 0)
+            return compacted;
+    }
 }
