@@ -41,9 +41,9 @@ static int print(struct volume *from, struct volume *to, const struct copy_optio
     text_json_set(output_object(), "volume", target);
     output_set("source_version",
                options->history ? json_null() : json_integer((json_int_t)report->source_version));
-    output_set("versions", json_integer((json_int_t)report->versions));
-    output_set("branches", json_integer((json_int_t)report->branches));
-    output_set("snapshots", json_integer((json_int_t)report->snapshots));
+    output_set("version_count", json_integer((json_int_t)report->versions));
+    output_set("branch_count", json_integer((json_int_t)report->branches));
+    output_set("snapshot_count", json_integer((json_int_t)report->snapshots));
     output_set("encrypted", json_boolean(volume_keys(to)));
     if (!report->versions)
         return output_line("Copied the policy to %s; there are no files to copy.", target);

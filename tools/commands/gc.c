@@ -37,15 +37,15 @@ static void describe(json_t *object, const struct gc_report *report)
         const char *key;
         uint64_t value;
     } counts[] = {
-        {"expired_paths", report->expired_paths},
-        {"dropped_versions", report->dropped_versions},
-        {"deleted_packs", report->deleted_packs},
+        {"expired_path_count", report->expired_paths},
+        {"dropped_version_count", report->dropped_versions},
+        {"deleted_pack_count", report->deleted_packs},
         {"deleted_bytes", report->deleted_bytes},
-        {"compacted_packs", report->compacted_packs},
+        {"compacted_pack_count", report->compacted_packs},
         {"moved_bytes", report->moved_bytes},
-        {"kept_versions", report->kept_versions},
+        {"kept_version_count", report->kept_versions},
         {"kept_bytes", report->kept_bytes},
-        {"lapsed_leases", report->lapsed_leases},
+        {"lapsed_lease_count", report->lapsed_leases},
     };
     json_t *holders = json_array();
 

@@ -25,7 +25,7 @@ static int print_branches(const struct repair_report *report)
         json_t *item = json_pack("{sIsssb}", "version", (json_int_t)tip->version.number, "time",
                                  units_instant(tip->version.time_ms).text, "saved", saved);
 
-        text_json_set(item, "branch", tip->branch);
+        text_json_set(item, "name", tip->branch);
         TRY(output_item(item));
         TRY(output_line("Branch %s is at version %" PRIu64 " of %s%s.", tip->branch,
                         tip->version.number, units_instant(tip->version.time_ms).text,

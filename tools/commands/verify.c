@@ -45,9 +45,9 @@ static int print(const struct verify_report *report)
         TRY(output_line("Damaged or missing: %s", report->damaged_packs.items[i]));
     }
     output_set("truncated", json_boolean(report->truncated));
-    output_set("versions", json_integer((json_int_t)report->versions));
-    output_set("damaged_versions", json_integer((json_int_t)report->damaged_versions));
-    output_set("packs", json_integer((json_int_t)report->packs));
+    output_set("version_count", json_integer((json_int_t)report->versions));
+    output_set("damaged_version_count", json_integer((json_int_t)report->damaged_versions));
+    output_set("pack_count", json_integer((json_int_t)report->packs));
     output_set("bytes", json_integer((json_int_t)report->bytes));
     return output_line("Checked %" PRIu64 " version%s in %" PRIu64 " pack%s (%s)%s.",
                        report->versions, plural(report->versions), report->packs,
