@@ -111,7 +111,7 @@ static inline void mutex_retake(pthread_mutex_t **mutex)
 }
 /* Lets the workspace's lock go until the end of the enclosing scope. */
 #define LET_GO(ws)                                                                                 \
-    SCOPED(mutex_retake) __attribute__((unused)) pthread_mutex_t *released_mutex = &(ws)->lock;    \
+    SCOPED(mutex_retake) pthread_mutex_t *released_mutex = &(ws)->lock;                            \
     pthread_mutex_unlock(released_mutex)
 
 /* Whether the user may change anything now. With `grows`, it needs room on the disk too. */

@@ -12,7 +12,7 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* `SCOPED(buf_release) struct buf b = {0};` calls buf_release(&b) when b goes out of scope. */
-#define SCOPED(function) __attribute__((cleanup(function)))
+#define SCOPED(function) __attribute__((cleanup(function), unused))
 
 /* For a type with `void thing_free(struct thing *)`: allows `OWNED(thing) *t = NULL;`. */
 #define DEFINE_OWNED(thing)                                                                        \
@@ -51,7 +51,7 @@ static inline void mutex_drop(pthread_mutex_t **mutex)
 }
 /* Holds a mutex until the end of the enclosing scope. */
 #define HOLD(mutex)                                                                                \
-    SCOPED(mutex_drop) __attribute__((unused)) pthread_mutex_t *held_mutex = (mutex);              \
+    SCOPED(mutex_drop) pthread_mutex_t *held_mutex = (mutex);                                      \
     pthread_mutex_lock(held_mutex)
 
 /* These never return NULL. Sizes that come from outside are bounded before they get here, so a
