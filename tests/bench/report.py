@@ -83,6 +83,7 @@ TARGETS = [
     *(Target(f"Disk to {verb} 4 GiB through a 256 MiB cache", f"{verb} through a small cache",
              256 * MIB, "cache") for verb in ("write", "read")),
     Target("An idle mount: memory", "idle", 20 * MIB, "resident"),
+    Target("The same, after committing a source tree", "idle after work", 20 * MIB, "resident"),
     Target("An idle mount: share of one processor", "idle", 0.01, "processor"),
     Target("Each of 100 idle mounts: memory", "idle among 100", 20 * MIB, "resident"),
     Target("The same, with shared pages divided among them", "idle among 100", None, "shared_out"),
@@ -116,7 +117,7 @@ def markdown(results: Results) -> str:
         setting, "### Targets",
         table(["Work", "Target", "Measured", "Met"], (each.row(results) for each in TARGETS)),
         "### Every case",
-        table(["Case", "Tool", "Time", "Against berthfs", "Requests", "Sent", "Received",
+        table(["Case", "Tool", "Time", "Time / berthfs's", "Requests", "Sent", "Received",
                "Peak memory", "Runs"],
               (case_row(results, case, tool) for case, tools in results.cases.items()
                for tool in tools))]) + "\n"

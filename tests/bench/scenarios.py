@@ -257,12 +257,12 @@ def processor_seconds(process: Path) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def measure_idle(bench: Bench, case: str, count: int) -> None:
+def measure_idle(bench: Bench, case: str, count: int, work: str = "true") -> None:
     tools = [Berthfs(bench.rig) for _ in range(count)]
     with contextlib.ExitStack() as mounts:
         for tool in tools:
             mounts.enter_context(tool.attached())
-            tool.shell('echo "$1" > owner', tool.key)
+            tool.shell(f'echo "$1" > owner; {work}', tool.key, bench.source_tar)
         daemons = [tool.process() for tool in tools]
         with bench.rig.measure(case, Berthfs.name) as sample:
             start, before = time.monotonic(), sum(map(processor_seconds, daemons))
@@ -276,8 +276,9 @@ def measure_idle(bench: Bench, case: str, count: int) -> None:
 
 
 def idle_mounts(bench: Bench) -> None:
-    """memory and processor time of one idle mount, and of 100"""
+    """memory and processor time of an idle mount, new or after work, and of 100"""
     measure_idle(bench, "idle", 1)
+    measure_idle(bench, "idle after work", 1, 'tar -x -f "$2"; berthfs commit "$PWD"')
     measure_idle(bench, "idle among 100", bench.rig.scaled(100, least=2))
 
 

@@ -82,6 +82,23 @@ static void a_local_store_is_read_exactly_and_not_copied(void **state)
     assert_int_equal(blobs_stats(f->blobs).disk_bytes, 0);
 }
 
+static void checked_blobs_are_shared_within_a_bound(void **state)
+{
+    struct fixture *f = *state;
+    AUTO_FREE struct ref *refs = add_many(f, BLOB_DATA, 17, MIB);
+    OWNED(blob) *first = NULL;
+    OWNED(blob) *again = NULL;
+
+    f->backend->local = true;
+    assert_ok(blob_read(f->blobs, &refs[0], BLOB_DATA, &first));
+    assert_ok(blob_read(f->blobs, &refs[0], BLOB_DATA, &again));
+    assert_ptr_equal(first, again);
+    for (size_t i = 1; i <= 17; i++)
+        assert_ok(try_read(f, &refs[i % 17], BLOB_DATA));
+    assert_int_equal(gets_made(f), 18);
+    assert_int_equal(blob_bytes(first).size, MIB);
+}
+
 static void uploads_are_kept_privately_within_the_limit(void **state)
 {
     struct fixture *f = *state;
@@ -311,6 +328,7 @@ int main(void)
         TEST(small_files_in_any_order_come_in_a_few_requests_a_pack),
         TEST(scattered_reads_cannot_pull_a_large_volume),
         TEST(a_local_store_is_read_exactly_and_not_copied),
+        TEST(checked_blobs_are_shared_within_a_bound),
         TEST(uploads_are_kept_privately_within_the_limit),
         TEST(a_damaged_or_lost_copy_is_fetched_again),
         TEST(a_disk_that_refuses_writes_only_keeps_less),

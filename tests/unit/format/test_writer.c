@@ -1,6 +1,7 @@
 #include "tests/unit/format/fixture.h"
 
 #include "store/base/clock.h"
+#include "store/format/dedup.h"
 #include "store/format/pack.h"
 #include "store/format/pack_table.h"
 
@@ -91,6 +92,33 @@ static void forgotten_locations_are_not_reused(void **state)
     assert_ok(blobs_delete_packs(f->blobs, &ref.pack, 1));
     assert_int_equal(ram_store_count(f->store, pack_key(ref.pack).text), 0);
     assert_false(is_reused(f, "third"));
+}
+
+static struct ref numbered(uint32_t number)
+{
+    struct ref ref = {.pack = {LEASE, 1}, .offset = number, .size = 1};
+
+    memcpy(ref.hash + 1, &number, sizeof(number));
+    return ref;
+}
+
+static void deduplication_keeps_the_latest_locations_of_the_present_era(void **state)
+{
+    SCOPED(dedup_release) struct dedup dedup = {.lock = PTHREAD_MUTEX_INITIALIZER};
+    struct ref ref;
+
+    for (uint32_t i = 0; i < 70000; i++) {
+        ref = numbered(i);
+        dedup_note(&dedup, 0, &ref);
+    }
+    for (uint32_t i = 0; i < 70000; i++) {
+        ref = numbered(i);
+        assert_int_equal(dedup_find(&dedup, &ref), i >= 70000 - 65536);
+        assert_int_equal(ref.offset, i);
+    }
+    dedup_forget_all(&dedup);
+    dedup_note(&dedup, 0, &ref);
+    assert_false(dedup_find(&dedup, &ref));
 }
 
 static void a_failed_upload_fails_the_writer_for_good(void **state)
@@ -253,6 +281,7 @@ int main(void)
         TEST(data_is_deduplicated_and_metadata_is_not),
         TEST(only_what_was_uploaded_or_read_is_reused),
         TEST(forgotten_locations_are_not_reused),
+        TEST(deduplication_keeps_the_latest_locations_of_the_present_era),
         TEST(a_failed_upload_fails_the_writer_for_good),
         TEST(an_interrupted_writer_calls_its_uploads_off),
         TEST(a_scratch_writer_spills_and_sends_nothing),
