@@ -7,6 +7,29 @@
 #include "fs/workspace/stager.h"
 #include "store/base/log.h"
 
+/* Has to come before any sync, which deletes the segments that nothing is known to use.
+ *
+ * A piece whose bytes are not in the spool can only come from a disk that lied about a sync, or
+ * from files deleted by hand. The rest of the work is still worth saving. */
+static void count_spooled(struct workspace *ws)
+{
+    for (struct piece piece = {0}; piece_load_next(ws->db, PIECE_SPOOLED, &piece);) {
+        struct node *node;
+
+        nodes_trim(ws);
+        if (node_get(ws, piece.ino, &node) < 0)
+            continue;
+        if (spool_keep(ws->spool, piece.address, piece.size)) {
+            ws->unsent_bytes += node_in_scope(node) ? piece.size : 0;
+            continue;
+        }
+        piece.kind = PIECE_LOST;
+        piece_save(ws->db, &piece);
+        node->spooled -= piece.size;
+        node_keep(ws, node);
+    }
+}
+
 int workspace_new(const struct place *place, const struct settings *settings,
                   struct workspace **out)
 {
@@ -24,37 +47,22 @@ int workspace_new(const struct place *place, const struct settings *settings,
     TRY(database_open(place->files, ws->ballast, &ws->db));
     TRY(spool_open(place->files, plan.segment_size, &ws->spool));
     state_load(ws->db, &ws->state);
+    count_spooled(ws);
     TRY(database_status(ws->db));
     *out = TAKE(ws);
     return 0;
 }
 
-/* A piece whose bytes are not in the spool can only come from a disk that lied about a sync, or
- * from files deleted by hand. The rest of the work is still worth saving. */
-static void count_spooled(struct workspace *ws)
-{
-    for (struct piece piece = {0}; piece_load_next(ws->db, PIECE_SPOOLED, &piece);) {
-        struct node *node;
-
-        nodes_trim(ws);
-        if (node_get(ws, piece.ino, &node) < 0)
-            continue;
-        if (spool_keep(ws->spool, piece.address, piece.size)) {
-            ws->unsent_bytes += node_in_scope(node) ? piece.size : 0;
-            stager_notice(ws, node, piece.start);
-            continue;
-        }
-        piece.kind = PIECE_LOST;
-        piece_save(ws->db, &piece);
-        node->spooled -= piece.size;
-        node_keep(ws, node);
-    }
-}
-
 static int take_stock(struct workspace *ws)
 {
-    count_spooled(ws);
+    struct node *node;
+
     nodes_reap_all(ws);
+    for (struct piece piece = {0}; piece_load_next(ws->db, PIECE_SPOOLED, &piece);) {
+        nodes_trim(ws);
+        if (node_get(ws, piece.ino, &node) == 0)
+            stager_notice(ws, node, piece.start);
+    }
     space_divide(ws, 0);
     return 0;
 }
