@@ -355,7 +355,7 @@ int session_commit(struct session *session, const struct commit_request *request
     if (request->last && !error.code) {
         session_release(session);
         session->finished = true;
-    } else if (request->last) {
+    } else if (error.code) {
         sync_cache(ws, NULL);
     }
     conclude(session, error_restore(&error), report);
