@@ -311,8 +311,10 @@ static int build_landed(const struct publication *publication, const struct atte
 
     if (!attempt->repeated || !build->stored || build->cut.number > attempt->head.last_version)
         return 0;
-    TRY(catalog_trace(volume_blobs(publication->lease->volume), &attempt->head, build->cut.number,
-                      &found));
+    int r = catalog_trace(volume_blobs(publication->lease->volume), &attempt->head,
+                          build->cut.number, &found);
+    if (r < 0)
+        return r == -ENOENT ? 0 : r; /* a repair skips numbers */
     return found.commit_id == build->cut.commit_id;
 }
 
