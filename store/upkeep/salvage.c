@@ -88,9 +88,11 @@ static int check_collected(struct salvage *salvage, struct version *version)
 
 static int file_version(struct salvage *salvage, struct version *version, int64_t now_ms)
 {
-    for (size_t i = 0; i < COUNT_OF(version->parents); i++)
-        if (version->parents[i] && !table_find(&salvage->versions, version->parents[i]))
-            version->parents[i] = 0;
+    uint64_t *sources[] = {&version->parents[0], &version->parents[1], &version->restored};
+
+    for (size_t i = 0; i < COUNT_OF(sources); i++)
+        if (*sources[i] && !table_find(&salvage->versions, *sources[i]))
+            *sources[i] = 0;
     if (head_tip_numbered(salvage->head, version->number)) {
         head_update_version(salvage->head, version);
     } else if (!version->dropped) {

@@ -1,0 +1,92 @@
+"""Expiry and quota on real mounts."""
+
+import errno
+import os
+import time
+
+import pytest
+
+from harness import trees
+from harness.stored import commit_files, holds, noise, stored_files
+
+FILES = {"brief/a": noise(1, 50_000), "brief/d/b": noise(2), "long/c": noise(3), "other": noise(4)}
+SURVIVORS = {".", "brief", "long", "long/c", "other"}
+PAST_BRIEF = 2.5  # seconds: the age of brief/, and more, since S3 tells the time in whole ones
+
+
+def expire_brief(berthfs, volume):
+    berthfs("policy", volume, "--expire", "brief/**=1s", "--expire", "long/**=1h")
+    time.sleep(PAST_BRIEF)
+
+
+def test_gc_expires_a_dormant_volume_and_frees_the_bytes(berthfs, directory_volume):
+    volume = directory_volume
+    commit_files(berthfs, volume, FILES)
+    expire_brief(berthfs, volume)
+    assert berthfs.json("gc", volume, "--dry-run")["expired_path_count"] == 3
+    assert berthfs.json("gc", volume, "--keep", "0")["expired_path_count"] == 3
+    assert set(berthfs.stored_tree(volume)) == SURVIVORS
+    assert not holds(volume, FILES["brief/a"])
+
+
+def test_a_mount_starts_without_what_has_expired(berthfs, volume):
+    commit_files(berthfs, volume, FILES)
+    expire_brief(berthfs, volume)
+    with berthfs.mount(volume) as mount:
+        assert set(mount.tree()) == SURVIVORS
+    assert set(berthfs.stored_tree(volume)) == SURVIVORS
+
+
+def test_a_commit_expires_all_but_open_files(berthfs, directory_volume):
+    volume = directory_volume
+    with berthfs.mount(volume, "--new-expire", "brief/**=1s", "--new-expire", "long=1h") as mount:
+        trees.write_files(mount.path, FILES)
+        with (mount / "brief/stored").open("w"):
+            mount.commit()
+            trees.write_files(mount.path, {"brief/late": "closed"})
+            with (mount / "brief/new").open("w"):
+                time.sleep(PAST_BRIEF)
+                mount.commit()
+                assert set(mount.tree()) == SURVIVORS | {"brief/new", "brief/stored"}
+                assert set(berthfs.stored_tree(volume)) == set(mount.tree())
+    assert set(berthfs.stored_tree(volume)) == SURVIVORS
+
+
+def test_age_goes_by_ctime_not_mtime(berthfs, directory_volume):
+    with berthfs.mount(directory_volume, "--new-expire", "tmp/**=1h") as mount:
+        trees.write_files(mount.path, {"tmp/untarred": "fresh"})
+        os.utime(mount / "tmp/untarred", (0, 0))
+    assert berthfs.json("gc", directory_volume)["expired_path_count"] == 0
+    assert stored_files(berthfs, directory_volume) == {"tmp/untarred": b"fresh"}
+
+
+def assert_over_quota(path, content):
+    with pytest.raises(OSError) as failure:
+        trees.write_synced(path, content)
+    assert failure.value.errno == errno.EDQUOT
+
+
+def test_a_quota_shows_in_df_and_stops_writes(berthfs, directory_volume):
+    with berthfs.mount(directory_volume, "--new-quota", "4M") as mount:
+        trees.write_synced(mount / "a", noise(1, 3 << 20))
+        space = os.statvfs(mount.path)
+        assert space.f_blocks * space.f_frsize == 4 << 20
+        assert space.f_bavail * space.f_frsize == 1 << 20
+        assert_over_quota(mount / "b", noise(2, 2 << 20))
+        (mount / "a").unlink()
+        trees.write_synced(mount / "b", noise(2, 2 << 20))
+    assert stored_files(berthfs, directory_volume) == {"b": noise(2, 2 << 20)}
+
+
+def test_over_quota_a_delete_and_a_commit_still_work(berthfs, directory_volume):
+    volume = directory_volume
+    commit_files(berthfs, volume, {name: noise(1, 2 << 20) for name in "abc"})
+    berthfs("policy", volume, "--quota", "1M")
+    with berthfs.mount(volume) as mount:
+        assert os.statvfs(mount.path).f_bavail == 0
+        assert_over_quota(mount / "d", noise(2))
+        (mount / "d").unlink()
+        (mount / "a").unlink()
+        assert mount.unmount()["result"] == "committed"
+    berthfs("rm", volume, "b")
+    assert set(stored_files(berthfs, volume)) == {"c"}
