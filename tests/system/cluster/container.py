@@ -35,6 +35,7 @@ def enter(shared: bytes, command: list[str]) -> None:
         if kind == b"fuse.berthfs":
             libc.umount2(directory.decode("unicode_escape").encode("latin-1"), MNT_DETACH)
     if shared:
+        checked(libc.umount2(shared, MNT_DETACH))
         checked(libc.syscall(MOVE_MOUNT, tree, b"", AT_FDCWD, shared, MOVE_MOUNT_F_EMPTY_PATH))
     checked(libc.mount(b"proc", b"/proc", b"proc", 0, None))
     os.execvp(command[0], command)
