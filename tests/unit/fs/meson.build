@@ -1,0 +1,9 @@
+test_desk = declare_dependency(
+  link_with: static_library('test-desk', 'desk.c', dependencies: [cmocka, test_backends, fs]),
+  dependencies: [test_backends, fs])
+unit_tests += {
+  'fs-failures': [files('test_failures.c'), test_desk],
+  'fs-losers': [files('test_losers.c'), test_desk],
+  'fs-power': [files('test_power.c', 'disk.c'), test_desk],
+  'fs-twins': [files('test_twins.c'), test_desk],
+}

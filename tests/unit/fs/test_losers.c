@@ -1,0 +1,199 @@
+/* What becomes of work whose lease, base or staged packs are gone. */
+#include "store/base/log.h"
+#include "store/upkeep/gc.h"
+#include "tests/unit/fs/desk.h"
+
+enum {
+    HOUR_MS = 3600000
+};
+
+static struct ram_store *old_store(void)
+{
+    AUTO_DESK desk = {ram_store_new()};
+
+    desk_open(&desk);
+    check(desk_make(&desk, "dir", S_IFDIR));
+    check(desk_write(&desk, "dir/untouched", 0, 3000, 1));
+    check(desk_write(&desk, "dir/edited", 0, 3000, 2));
+    check(desk_unmount(&desk, NULL));
+    return desk.store;
+}
+
+static void collect(struct ram_store *store)
+{
+    OWNED(volume) *volume = desk_volume(store);
+    const struct gc_options options = {.keep_set = true, .abandon = true, .abandon_ms = HOUR_MS};
+    AUTO_GC_REPORT report = {0};
+
+    ram_store_advance(store, 2 * HOUR_MS);
+    check(volume_gc(volume, &options, &report));
+    ram_store_advance(store, 1000);
+    check(volume_gc(volume, &options, &report));
+}
+
+static void a_displaced_twin_keeps_its_work_on_a_rescue_branch(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK original = {store};
+    AUTO_DESK twin = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&original);
+    check(desk_write(&original, "staged", 0, 5000, 3));
+    desk_stage(&original);
+    check(workspace_sync(original.ws));
+    desk_copy_cache(&original, &twin);
+    desk_open(&twin);
+    check(desk_remove(&twin, "staged"));
+    check(desk_write(&twin, "twin", 0, 500, 4));
+    char *twins = desk_list(&twin, NULL, false);
+    check(desk_unmount(&twin, NULL));
+
+    check(desk_write(&original, "original", 0, 500, 5));
+    char *originals = desk_list(&original, NULL, false);
+    check(desk_unmount(&original, &report));
+    assert_true(report.rescued);
+    collect(store);
+    check_same(desk_list_stored(store, NULL, NULL, false), twins);
+    check_same(desk_list_stored(store, report.branch, NULL, false), originals);
+    check_verifies(store);
+}
+
+static void a_stale_twin_deletes_no_pack_that_was_committed(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK original = {store};
+    AUTO_DESK twin = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&original);
+    check(desk_write(&original, "staged", 0, 5000, 3));
+    desk_stage(&original);
+    check(workspace_sync(original.ws));
+    desk_copy_cache(&original, &twin);
+    check(desk_commit(&original, NULL));
+    char *committed = desk_list(&original, NULL, false);
+
+    desk_open(&twin);
+    check(session_discard(twin.session, &report));
+    check_same(desk_list_stored(store, NULL, NULL, false), committed);
+}
+
+static void discarding_takes_staged_packs_out_of_the_store(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    size_t packs = ram_store_count(store, "packs/");
+    AUTO_DESK desk = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&desk);
+    check(desk_write(&desk, "staged", 0, 5000, 3));
+    desk_stage(&desk);
+    assert_int_equal(ram_store_count(store, "packs/"), packs + 1);
+    check(session_discard(desk.session, &report));
+    assert_int_equal(ram_store_count(store, "packs/"), packs);
+}
+
+static void an_abandoned_cache_saves_what_is_local_and_names_what_is_lost(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK desk = {store, {.no_stage = true}};
+    AUTO_DESK expected = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&desk);
+    check(desk_write(&desk, "staged", 0, 5000, 3));
+    desk_stage(&desk);
+    check(desk_write(&desk, "dir/edited", 100, 100, 4));
+    check(workspace_sync(desk.ws));
+    desk_kill(&desk);
+    collect(store);
+
+    check(desk_recover(&desk, &report));
+    assert_true(report.rescued);
+    assert_int_equal(report.lost.count, 1);
+    assert_string_equal(report.lost.items[0], "staged");
+    desk_open(&expected);
+    check(desk_write(&expected, "dir/edited", 100, 100, 4));
+    check(desk_make(&expected, "staged", S_IFREG));
+    check(desk_truncate(&expected, "staged", 5000));
+    check_same(desk_list_stored(store, report.branch, NULL, false),
+               desk_list(&expected, NULL, false));
+    check_verifies(store);
+}
+
+static void without_its_base_a_cache_still_saves_the_files_that_changed(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK desk = {store, {.no_stage = true}};
+    AUTO_DESK successor = {store};
+    AUTO_DESK expected = {store, {.branch = "expected"}};
+    AUTO_REPORT report = {0};
+
+    desk_open(&desk);
+    check(desk_write(&desk, "dir/new", 0, 5000, 3));
+    check(desk_write(&desk, "dir/edited", 0, 100, 4));
+    check(workspace_sync(desk.ws));
+    desk_kill(&desk);
+
+    ram_store_advance(store, HOUR_MS);
+    desk_open(&successor);
+    check(desk_remove(&successor, "dir/edited"));
+    check(desk_remove(&successor, "dir/untouched"));
+    check(desk_unmount(&successor, NULL));
+    collect(store);
+
+    check(desk_recover(&desk, &report));
+    assert_true(report.rescued);
+    assert_int_equal(report.lost.count, 1);
+    assert_string_equal(report.lost.items[0], "dir/edited");
+    desk_open(&expected);
+    check(desk_write(&expected, "dir/new", 0, 5000, 3));
+    check(desk_write(&expected, "dir/edited", 0, 100, 4));
+    check(desk_truncate(&expected, "dir/edited", 3000));
+    check_same(desk_list_stored(store, report.branch, NULL, false),
+               desk_list(&expected, NULL, false));
+    check_verifies(store);
+}
+
+static void a_cache_refuses_other_rules_another_branch_and_another_volume(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    OWNED(ram_store) *other = old_store();
+    AUTO_DESK desk = {store};
+
+    desk_open(&desk);
+    check(desk_write(&desk, "work", 0, 500, 3));
+    char *wanted = desk_list(&desk, NULL, false);
+    check(workspace_sync(desk.ws));
+    desk_kill(&desk);
+
+    desk.options.branch = "other";
+    check_refused(desk_try_open(&desk), EEXIST, "for the branch main");
+    desk.options.branch = NULL;
+    desk.store = other;
+    check_refused(desk_try_open(&desk), EEXIST, "another volume");
+    desk.store = store;
+    desk.options.rules = rules_new();
+    check(rules_exclude(desk.options.rules, "work"));
+    check_refused(desk_try_open(&desk), EEXIST, "other rules");
+    rules_free(TAKE(desk.options.rules));
+
+    check(desk_recover(&desk, NULL));
+    check_same(desk_list_stored(store, NULL, NULL, false), wanted);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_displaced_twin_keeps_its_work_on_a_rescue_branch),
+        cmocka_unit_test(a_stale_twin_deletes_no_pack_that_was_committed),
+        cmocka_unit_test(discarding_takes_staged_packs_out_of_the_store),
+        cmocka_unit_test(an_abandoned_cache_saves_what_is_local_and_names_what_is_lost),
+        cmocka_unit_test(without_its_base_a_cache_still_saves_the_files_that_changed),
+        cmocka_unit_test(a_cache_refuses_other_rules_another_branch_and_another_volume),
+    };
+
+    log_configure(LOG_LEVEL_ERROR, false);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
