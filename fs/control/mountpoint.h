@@ -39,8 +39,8 @@ int mountpoint_probe(const char *directory, int timeout_ms);
  * its daemon lives. */
 int mountpoint_clear_dead(const char *directory);
 /* Has the kernel write a living mount's dirty pages to its daemon, those of shared mappings too.
- * syncfs only starts those writes. By the time this returns the daemon has read the first of them,
- * and has answered all that belong to `files` (may be NULL): paths of the form "a/b".
+ * syncfs only starts those writes: the daemon has been sent the first of them when this returns,
+ * but answers are awaited only for `files` (may be NULL), whose paths have the form "a/b".
  *
  * Returns how many of them could not be opened, as after a rename, or reported a failed write. For
  * the daemon itself to call, from a thread that serves no requests, while it still serves lookups,

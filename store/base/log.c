@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "store/base/clock.h"
 #include "store/base/text.h"
@@ -14,6 +15,14 @@ void log_configure(enum log_level most, bool json)
 {
     most_level = most;
     as_json = json;
+}
+
+/* A terminal needs no time on its lines, and a journal adds its own. */
+static bool logs_to_file(void)
+{
+    struct stat status;
+
+    return fstat(STDERR_FILENO, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 void log_write(enum log_level level, const char *format, ...)
@@ -34,6 +43,8 @@ void log_write(enum log_level level, const char *format, ...)
         AUTO_FREE char *text = json_dumps(event, JSON_COMPACT);
         buf_printf(&line, "%s", text ? text : "{}");
     } else {
+        if (logs_to_file())
+            buf_printf(&line, "%s ", units_instant(clock_wall_ms()).text);
         buf_printf(&line, "berthfs: %s: ", names[level]);
         text_add_printable(&line, slice_of_string(message));
     }

@@ -12,6 +12,9 @@ static const struct help_row environment[] = {
     {"AWS_ENDPOINT_URL, AWS_REGION, AWS_PROFILE, AWS_ACCESS_KEY_ID, ...",
      "The store and the credentials for s3://, as the AWS tools read them."},
     {"BLOB_READ_WRITE_TOKEN", "The credentials for blob://."},
+    {"XDG_STATE_HOME",
+     "Caches go in its folder berthfs, unless --cache-dir is given. Without it "
+     "they go in /var/lib/berthfs for root and ~/.local/state/berthfs for others."},
     {"NOTIFY_SOCKET", "Where mount -f tells a service manager that the directory works."},
     {NULL, NULL},
 };

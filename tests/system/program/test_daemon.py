@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import signal
 import socket
@@ -36,7 +37,7 @@ def test_a_failed_start_is_told_once_by_the_caller(berthfs, directory_volume, tm
     for options in [], ["--log-file", log], ["-f", "--log-file", log]:
         result = berthfs("mount", directory_volume, tmp_path, "--must-exist", *options, status=1)
         assert directory_volume in result.stderr and result.stderr.count("\n") == 1
-    assert log.read_text().count(directory_volume) == 2
+    assert len(re.findall(r"^20\S+Z berthfs: error: ", log.read_text(), re.M)) == 2
     assert not os.path.exists(directory_volume)
 
 
