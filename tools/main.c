@@ -21,7 +21,7 @@ static void occupy_standard_descriptors(void)
 static int anchor_path_variables(void)
 {
     static const char pattern[] =
-        "@(AWS|BERTHFS|BLOB|CURL|SSL|VERCEL|XDG)_*@(FILE|DIR|BUNDLE|HOME)=[!/~]*";
+        "@(AWS|BERTHFS|BLOB|CURL|SSL|VERCEL|XDG)?(_*)_@(FILE|DIR|BUNDLE|HOME)=[!/~]*";
     SCOPED(strings_release) struct strings relative = {0};
 
     for (char **each = environ; *each; each++)
