@@ -189,7 +189,7 @@ int attributes_read(Csi__V1__Pair *const *pairs, size_t count, bool read_only, c
     for (size_t i = 0; i < count; i++)
         TRY(check_key(pairs, i));
     if (read_only)
-        strings_add(options, "--read-only");
+        strings_add(options, READ_ONLY_OPTION);
     for (size_t i = 0; i < COUNT_OF(attributes); i++) {
         const struct attribute *attribute = &attributes[i];
         const Csi__V1__Pair *pair = find_pair(pairs, count, attribute->key);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "contrib/csi/attributes.h"
 #include "contrib/csi/claim.h"
 #include "contrib/csi/keeper.h"
 #include "contrib/csi/lists.h"
@@ -115,8 +116,13 @@ static int tend(const struct node *node, const char *id)
     return start_mount(node, &berth);
 }
 
-/* Work that an earlier pod left here goes in first, or it would end on a rescue branch. A cache
- * that cannot be stored does not keep the user out for good, though. */
+static bool writes(const struct berth *berth)
+{
+    return berth->options.count == 0 || strcmp(berth->options.items[0], READ_ONLY_OPTION) != 0;
+}
+
+/* Work that an earlier pod left here goes in first: its lock may have lapsed, and it would then end
+ * on a rescue branch. A cache that cannot be stored does not keep the user out for good, though. */
 static int retire_predecessors(const struct node *node, const struct berth *berth)
 {
     AUTO_STRINGS ids = {0};
@@ -126,12 +132,12 @@ static int retire_predecessors(const struct node *node, const struct berth *bert
         AUTO_BERTH other = {0};
         if (strcmp(ids.items[i], berth->id) == 0 ||
             berth_load(node->state, ids.items[i], &other) <= 0 ||
-            strcmp(other.location, berth->location) != 0 || is_in_use(&other) ||
-            keeper_find(node->keeper, other.id) != 0)
+            strcmp(other.location, berth->location) != 0 || !writes(&other) || is_in_use(&other) ||
+            !berth_has_cache(node->state, other.id))
             continue;
         int r = tend(node, other.id);
         if (r == -EALREADY)
-            return r;
+            return fail(EALREADY, "another pod on this node is still busy with %s", berth->name);
         if (r < 0)
             log_warning("%s", error_message());
     }
@@ -187,7 +193,8 @@ int node_publish(const struct node *node, const struct berth *wanted)
     TRY(open_berth(node, wanted, &berth));
     if (berth.published)
         return start_mount(node, &berth);
-    TRY(retire_predecessors(node, &berth));
+    if (writes(&berth))
+        TRY(retire_predecessors(node, &berth));
     int r = start_mount(node, &berth);
     if (r < 0)
         return give_up(node, &berth, r);

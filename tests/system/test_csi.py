@@ -171,10 +171,14 @@ def test_a_slow_volume_holds_up_only_its_own_calls(berthfs, proxy, s3_volume):
             call = threads.submit(slow.unpublish)
             held.wait()
             quick.publish().unpublish()
-            with pytest.raises(Refusal, match="^Aborted"):
-                slow.unpublish()
+            node.pod(volume="slow").publish(readonly=True).unpublish()
+            successor = node.pod(volume="slow", lockWait="1m")
+            for overlap in slow.unpublish, successor.publish:
+                with pytest.raises(Refusal, match="^Aborted"):
+                    overlap()
             assert not call.done()
         call.result()
+    assert (successor.publish() / "note").read_text() == "kept"
 
 
 def test_a_locked_volume_is_refused_until_its_holder_goes(node):
