@@ -380,8 +380,7 @@ int session_discard(struct session *session, struct report *report)
         OPERATE(ws, stager_pause(ws, true));
     bool settled = session_settle(session) == 0;
     bool marked = ws->lease && sync_cache(ws, &(struct sync_hooks){drop_work, NULL, &staged}) == 0;
-    if (settled && marked && staged.count &&
-        (lease_renew(ws->lease) < 0 || recall_delete(ws->blobs, lease_id(ws->lease), &staged) < 0))
+    if (settled && marked && recall_delete(ws, &staged) < 0)
         log_warning("staged data stays in the store until gc: %s", error_message());
     session_release(session);
     session->finished = true;

@@ -52,15 +52,19 @@ static int pull_back(struct workspace *ws, const struct table *doomed)
     return r;
 }
 
-int recall_delete(struct blobs *blobs, uint64_t lease, const struct table *packs)
+int recall_delete(struct workspace *ws, const struct table *packs)
 {
     AUTO_FREE struct pack_id *ids = NULL;
     size_t count = 0;
 
     for (size_t i = 0; i < packs->capacity; i++)
         if (packs->slots[i].key)
-            ARRAY_PUSH(ids, count, (struct pack_id){lease, packs->slots[i].key});
-    return count ? blobs_delete_packs(blobs, ids, count) : 0;
+            ARRAY_PUSH(ids, count, (struct pack_id){lease_id(ws->lease), packs->slots[i].key});
+    if (!count)
+        return 0;
+    /* Whoever took the lease over may have committed them. */
+    TRY(lease_renew(ws->lease));
+    return blobs_delete_packs(ws->blobs, ids, count);
 }
 
 static int warn_readers(struct workspace *ws, void *context)
@@ -84,11 +88,9 @@ int recall_doomed(struct workspace *ws)
     TRY(OPERATE(ws, list_staged(ws, true, &doomed)));
     if (!doomed.count)
         return 0;
-    /* Whoever took the lease over may have committed these packs. */
-    TRY(lease_renew(ws->lease));
     TRY(pull_back(ws, &doomed));
     TRY(sync_cache(ws, &(struct sync_hooks){.before = warn_readers}));
-    TRY(recall_delete(ws->blobs, lease_id(ws->lease), &doomed));
+    TRY(recall_delete(ws, &doomed));
     TRY(OPERATE(ws, forget_packs(ws, &doomed)));
     return 1;
 }

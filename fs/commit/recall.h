@@ -9,5 +9,5 @@
 int recall_doomed(struct workspace *ws);
 /* Dooms the staged packs that the store lacks, so that the files that use them are found. */
 int recall_find_missing(struct workspace *ws);
-/* Deletes a set of a lease's packs. */
-int recall_delete(struct blobs *blobs, uint64_t lease, const struct table *packs);
+/* Deletes a set of the lease's packs, unless the lease is lost. */
+int recall_delete(struct workspace *ws, const struct table *packs);

@@ -89,6 +89,7 @@ void workspace_free(struct workspace *ws)
     nodes_release(&ws->nodes);
     table_release(&ws->holds);
     table_release(&ws->opens);
+    table_release(&ws->orphans);
     tree_release(&ws->base);
     state_release(&ws->state);
     policy_release(&ws->policy);

@@ -63,8 +63,9 @@ struct workspace {
     struct lease *lease; /* NULL when read-only; replaced only while the stager is paused */
     struct inode_range inodes;
     struct node_cache nodes;
-    struct table holds; /* inode to count */
-    struct table opens; /* likewise */
+    struct table holds;   /* inode to count */
+    struct table opens;   /* likewise */
+    struct table orphans; /* inodes that are held past their last name */
     enum intake intake;
     uint64_t quota;
     bool unsynced;     /* there are changes that the user made since the last sync began */

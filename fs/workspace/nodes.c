@@ -188,8 +188,12 @@ void node_reap(struct workspace *ws, struct node *node)
 {
     uint64_t ino = node_ino(node);
 
-    if (!node_is_nameless(node) || table_find(&ws->holds, ino))
+    if (!node_is_nameless(node))
         return;
+    if (table_find(&ws->holds, ino)) {
+        table_add(&ws->orphans, ino);
+        return;
+    }
     if (node_is_directory(node))
         children_delete_missing(ws->db, ino, INT64_MAX);
     overlay_clear(ws, node, INT64_MAX);
@@ -264,6 +268,9 @@ void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds)
     if (slot->number)
         return;
     table_remove(&ws->holds, ino);
+    if (!table_find(&ws->orphans, ino))
+        return;
+    table_remove(&ws->orphans, ino);
     nodes_trim(ws);
     if (node_get(ws, ino, &node) == 0)
         node_reap(ws, node);
