@@ -15,12 +15,14 @@ from volume.writing import get, log, put
 
 def let_locks_lapse(proxy):
     """Puts the store's clock a minute ahead."""
+    answer = proxy.answer
+
     def with_later_date(request):
-        reply = proxy.forward(request)
+        reply = answer(request)
         if reply:
             reply.headers["date"] = formatdate(time.time() + 60, usegmt=True)
         return reply
-    proxy.hook = with_later_date
+    proxy.answer = with_later_date
 
 
 def test_a_second_writer_is_told_who_holds_the_lock(berthfs, volume):
