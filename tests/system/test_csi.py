@@ -11,7 +11,7 @@ import pytest
 from cluster.manifests import named, rendered
 from cluster.node import DRIVER, Node, Refusal, need_driver, pairs
 from harness.processes import is_mounted, wait_until
-from harness.trees import write_synced
+from harness.trees import write_files, write_synced
 
 
 @pytest.fixture
@@ -82,6 +82,26 @@ def test_every_call_may_be_repeated_and_the_next_pod_finds_the_files(berthfs, vo
         (reader / "note").write_text("changed")
     reader.unpublish()
     assert node.driver.stop(signal.SIGTERM) == node.keeper.stop(signal.SIGTERM) == 0
+
+
+def test_a_pod_sets_its_interval_rules_and_branch(berthfs, node):
+    pod = node.pod(commitInterval="1s", include="src\ndocs", exclude="**/*.o").publish()
+    write_files(pod.path, {"src/a.c": "a", "src/a.o": "b", "docs/c": "c", "local": "d"})
+    wait_until(lambda: berthfs.stored_files(pod.volume) == {"src/a.c": b"a", "docs/c": b"c"},
+               "an interval commit has stored them")
+    trial = node.pod(branch="trial", at="main").publish()
+    (trial / "src/a.c").unlink()
+    trial.unpublish()
+    assert berthfs.stored_files(pod.volume, "--at=trial") == {"docs/c": b"c"}
+
+
+def test_a_silent_daemon_is_reported_without_holding_up_the_driver(node):
+    pod = node.pod().publish()
+    (daemon,) = pod.daemons()
+    os.kill(daemon, signal.SIGSTOP)
+    assert pod.statistics()["volumeCondition"]["abnormal"]
+    os.kill(daemon, signal.SIGCONT)
+    assert pod.statistics()["volumeCondition"] == {"message": "healthy"}
 
 
 def test_a_repeat_that_differs_is_refused_and_changes_nothing(node):
