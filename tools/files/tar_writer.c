@@ -2,6 +2,7 @@
 #include <archive_entry.h>
 #include <locale.h>
 
+#include "store/base/file.h"
 #include "store/base/table.h"
 #include "store/base/text.h"
 #include "store/format/xattrs.h"
@@ -23,7 +24,8 @@ struct tar_writer {
     const char *name;
     struct blobs *blobs;
     time_t time;
-    bool finished;
+    int fd;
+    bool stopped; /* nothing more may reach the descriptor */
     struct sum *sum;
     struct list sums;
     struct list left_out;
@@ -42,6 +44,16 @@ static int check(const struct tar_writer *writer, int r)
                 code > 0 && code != EILSEQ ? strerror(code)
                 : why                      ? why
                                            : "libarchive failed");
+}
+
+static la_ssize_t send_block(struct archive *archive, void *context, const void *data, size_t size)
+{
+    const struct tar_writer *writer = context;
+    int r = writer->stopped ? 0 : file_write(writer->fd, data, size);
+
+    if (r < 0)
+        archive_set_error(archive, -r, "%s", strerror(-r));
+    return r < 0 ? -1 : (la_ssize_t)size;
 }
 
 static int write_bytes(void *context, struct slice bytes)
@@ -92,8 +104,11 @@ static int choose_compression(struct archive *archive, const char *name)
 
 void tar_writer_free(struct tar_writer *writer)
 {
-    if (writer->archive && !writer->finished)
+    writer->stopped = true;
+    if (writer->archive) {
         archive_write_fail(writer->archive);
+        archive_write_close(writer->archive);
+    }
     archive_write_free(writer->archive);
     archive_entry_free(writer->member);
     if (writer->utf8)
@@ -115,6 +130,7 @@ int tar_writer_open(int fd, const char *name, struct blobs *blobs, const struct 
     writer->member = archive_entry_new();
     writer->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", 0);
     writer->name = name;
+    writer->fd = fd;
     writer->blobs = blobs;
     writer->time = version->time_ms / 1000;
     writer->sum = sum_new();
@@ -125,7 +141,7 @@ int tar_writer_open(int fd, const char *name, struct blobs *blobs, const struct 
     TRY(check(writer, choose_compression(writer->archive, name)));
     TRY(check(writer, archive_write_set_bytes_per_block(writer->archive, 100 * 10240)));
     TRY(check(writer, archive_write_set_bytes_in_last_block(writer->archive, 1)));
-    TRY(check(writer, archive_write_open_fd(writer->archive, fd)));
+    TRY(check(writer, archive_write_open(writer->archive, writer, NULL, send_block, NULL)));
     TRY(begin_text(writer, EXPORT_IDENTITY, identity.size));
     TRY(write_bytes(writer, identity));
     *out = TAKE(writer);
@@ -252,7 +268,6 @@ int tar_writer_finish(struct tar_writer *writer)
 {
     TRY(write_list(writer, EXPORT_LEFT_OUT, &writer->left_out));
     TRY(write_list(writer, EXPORT_SUMS, &writer->sums));
-    writer->finished = true;
     return check(writer,
                  archive_write_close(writer->archive) == ARCHIVE_OK ? ARCHIVE_OK : ARCHIVE_FATAL);
 }
