@@ -151,10 +151,11 @@ int runtime_find(const char *directory, int *runtime)
     if (mount.owner != geteuid() && geteuid() != 0)
         return fail(EACCES, "the mount on %s belongs to user %u", directory, mount.owner);
     if (mounted)
-        return fail(ENOENT,
-                    "the mount on %s has no control socket here: it was mounted elsewhere, or "
-                    "with another BERTHFS_RUNTIME_DIR",
-                    directory);
+        return fail(
+            ENOENT,
+            "the mount on %s has no control socket here: it was mounted at another path, or "
+            "with another BERTHFS_RUNTIME_DIR; SIGTERM to its daemon commits and unmounts",
+            directory);
     return refuse_unmounted(directory);
 }
 

@@ -1,10 +1,15 @@
 #include "tools/mounts/helpers.h"
 
 #include <fnmatch.h>
+#include <sys/stat.h>
 
 #include "fs/control/mountpoint.h"
-#include "fs/control/socket.h"
 #include "tools/cli/options.h"
+#include "tools/mounts/client.h"
+
+enum {
+    PROBE_MS = 3000
+};
 
 /* Options of fstab that are meant for others, or that ask for what a mount is anyway. A mount is
  * nosuid and nodev whatever is asked, as mount(8) adds "suid" and "dev" unasked. */
@@ -114,14 +119,28 @@ int helper_translate_mount(int argc, char **argv, struct strings *words)
     return 0;
 }
 
-/* A second name for a mount that goes on elsewhere. */
-static bool is_bind_mount(const char *directory)
+static bool is_in_another_namespace(long long pid)
+{
+    AUTO_FREE char *link = string_format("/proc/%lld/ns/mnt", pid);
+    struct stat theirs;
+    struct stat ours;
+
+    return stat(link, &theirs) == 0 && stat("/proc/self/ns/mnt", &ours) == 0 &&
+           theirs.st_ino != ours.st_ino;
+}
+
+/* A bind mount, or a namespace's copy: the mount itself goes on elsewhere. */
+static bool is_second_name(const char *directory)
 {
     AUTO_JSON *record = NULL;
     struct mountpoint mount;
 
-    return mountpoint_find(directory, &mount) > 0 && mount.places > 1 &&
-           control_record(directory, &record) == -ENOENT;
+    if (mountpoint_find(directory, &mount) <= 0)
+        return false;
+    if (control_record(directory, &record) < 0)
+        return mount.places > 1;
+    return is_in_another_namespace(member_number(record, "pid")) &&
+           mountpoint_probe(directory, PROBE_MS) == 0;
 }
 
 int helper_translate_umount(int argc, char **argv, struct strings *words)
@@ -136,7 +155,7 @@ int helper_translate_umount(int argc, char **argv, struct strings *words)
     if (letter == '?' || argc - optind != 1)
         return fail(E_USAGE, "usage: umount.fuse.berthfs DIR [-flnrv]");
     TRY(mountpoint_resolve(argv[optind], &directory));
-    if (is_bind_mount(directory))
+    if (is_second_name(directory))
         return mountpoint_unmount(directory, force ? UNMOUNT_DETACH : UNMOUNT_IF_IDLE);
     strings_add(words, "unmount");
     if (force)

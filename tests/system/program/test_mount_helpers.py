@@ -60,10 +60,11 @@ def test_an_unknown_option_is_refused_unless_sloppy_and_a_fake_mounts_nothing(as
     assert result.stdout.startswith("refused 2") and "did you mean --exclude?" in result.stderr
 
 
-def test_umount_of_a_busy_or_a_bound_directory_commits_nothing_unless_forced(as_administrator):
+def test_umount_of_a_second_name_or_a_busy_directory_commits_nothing(as_administrator):
     result = as_administrator("""
         mount -t berthfs volume data; exec 3>data/file
         mount --bind data other; umount other
+        unshare --mount umount data
         umount data || berthfs status --json data
         umount -l data""")
     status, report = result.stdout.splitlines()
