@@ -10,9 +10,9 @@ enum {
 };
 
 struct supervision {
-    struct args *args;
+    const struct mount_options *options;
+    const char *key; /* for idempotency; may be NULL */
     struct workload *workload;
-    const char *directory;
     json_t *request; /* to unmount */
     atomic_bool mount_ended;
     /* Read once the supervising thread has ended. */
@@ -22,15 +22,14 @@ struct supervision {
 };
 
 /* Asked under the mount's lock, and after it has stored what an earlier run left in the cache. */
-static int find_earlier_run(struct args *args, struct version *version)
+static int find_earlier_run(struct supervision *supervision)
 {
-    const char *key = args_text(args, &option_idempotency_key);
     OWNED(volume) *volume = NULL;
 
-    if (!key)
+    if (!supervision->key)
         return 0;
-    TRY(args_open_volume(args, args_operand(args, 0), VOLUME_EXISTING, &volume));
-    int r = volume_find_key(volume, key, version);
+    TRY(volume_open(supervision->options->location, &supervision->options->volume, &volume));
+    int r = volume_find_key(volume, supervision->key, &supervision->earlier);
     return r == -ENOENT ? 0 : r;
 }
 
@@ -38,15 +37,16 @@ static int find_earlier_run(struct args *args, struct version *version)
  * directory. If the request does not get through, detaching keeps the work on a rescue branch. */
 static int end_mount(struct supervision *supervision, bool discard)
 {
+    const char *directory = supervision->options->directory;
+
     if (supervision->mount_ended)
-        return 0;
+        return fail(ESHUTDOWN, "%s was unmounted before the command had ended", directory);
     json_object_set_new(supervision->request, "discard", json_boolean(discard));
     json_object_set_new(supervision->request, "force", json_true());
     json_object_set_new(supervision->request, "reason", json_string("run"));
-    int r =
-        control_ask(supervision->directory, supervision->request, mount_show_progress, NULL, NULL);
-    if (r == -ENOTCONN && mountpoint_find(supervision->directory, NULL) > 0)
-        mountpoint_unmount(supervision->directory, UNMOUNT_DETACH);
+    int r = control_ask(directory, supervision->request, mount_show_progress, NULL, NULL);
+    if (r == -ENOTCONN && mountpoint_find(directory, NULL) > 0)
+        mountpoint_unmount(directory, UNMOUNT_DETACH);
     return r;
 }
 
@@ -54,20 +54,20 @@ static void *supervise(void *argument)
 {
     struct supervision *supervision = argument;
 
-    error_save(&supervision->refusal, find_earlier_run(supervision->args, &supervision->earlier));
+    error_save(&supervision->refusal, find_earlier_run(supervision));
     if (!supervision->refusal.code && !supervision->earlier.number)
         supervision->status = workload_run(supervision->workload);
     int r = end_mount(supervision, supervision->status != 0);
-    if (r == -EEXIST) {
+    if (r == -EEXIST || r == -ESHUTDOWN)
         error_save(&supervision->refusal, r);
+    if (r == -EEXIST)
         end_mount(supervision, true);
-    }
     return NULL;
 }
 
-static int serve(const struct mount_options *options, struct supervision *supervision,
-                 json_t **report)
+static int serve(struct supervision *supervision, json_t **report)
 {
+    const struct mount_options *options = supervision->options;
     struct mount *mount = NULL;
     pthread_t thread;
 
@@ -106,13 +106,12 @@ static void tell(json_t *report, int status)
         output_notice("%s", lines.items[i]);
 }
 
-static int serve_with_log(const struct args *args, const struct mount_options *options,
-                          struct supervision *supervision, json_t **report)
+static int serve_with_log(const struct args *args, struct supervision *supervision, json_t **report)
 {
     AUTO_LOGGING logging = LOGGING_UNSTARTED;
 
     TRY(logging_start(&logging, args, LOG_LEVEL_WARNING));
-    return logging_failure(&logging, serve(options, supervision, report));
+    return logging_failure(&logging, serve(supervision, report));
 }
 
 static int run(struct args *args)
@@ -129,8 +128,14 @@ static int run(struct args *args)
     TRY(workload_prepare(&workload, settings.directory, args->operands.items + FIRST_COMMAND_WORD,
                          args->operands.count - FIRST_COMMAND_WORD, &args->configured_variables));
 
-    struct supervision supervision = {args, &workload, settings.directory, request, .status = -1};
-    error_save(&failure, serve_with_log(args, &settings.options, &supervision, &report));
+    struct supervision supervision = {
+        .options = &settings.options,
+        .key = args_text(args, &option_idempotency_key),
+        .workload = &workload,
+        .request = request,
+        .status = -1,
+    };
+    error_save(&failure, serve_with_log(args, &supervision, &report));
     if (supervision.earlier.number)
         report_repeat(report, &supervision.earlier);
     version_release(&supervision.earlier);

@@ -70,13 +70,13 @@ def test_a_key_that_is_used_up_meanwhile_fails_the_run(berthfs, directory_volume
     assert not is_mounted(tmp_path) and stored_names(berthfs, directory_volume) == ["first"]
 
 
-def test_a_run_that_lost_its_mount_leaves_the_next_one_alone(
+def test_a_run_that_lost_its_mount_fails_and_leaves_the_next_one_alone(
         berthfs, directory_volume, tmp_path, run):
-    process = start_until_ready(berthfs, run("echo ready; cat; false"), stdin=subprocess.PIPE)
+    process = start_until_ready(berthfs, run("echo ready; cat"), stdin=subprocess.PIPE)
     berthfs("unmount", "--force", tmp_path)
     with berthfs.mount(directory_volume, directory=tmp_path) as mount:
         (mount / "file").touch()
-        process.communicate()
+        assert b"was unmounted before" in process.communicate()[1]
         assert process.returncode == 1 and mount.status()["created"] == 1
 
 
