@@ -1,0 +1,72 @@
+"""Volumes and caches of every release open whole."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from golden import specimens
+from harness import needs, trees
+
+RELEASES = sorted(Path(__file__).parent.glob("format-*"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+@pytest.fixture
+def key_options(tmp_path):
+    (tmp_path / "key").write_text(specimens.KEY)
+    return "--key-file", tmp_path / "key"
+
+
+@each_release
+@pytest.mark.parametrize("kind", ["plain", "encrypted"])
+def test_a_stored_volume_opens_whole_and_takes_changes(berthfs, release, kind, key_options):
+    needs.need_root()
+    access = key_options if kind == "encrypted" else ()
+    top, expected = specimens.unpack(berthfs, release / f"{kind}.tar.xz")
+    volume = top / "volume"
+
+    berthfs("verify", volume, *access)
+    log = berthfs.json("log", volume, *access)["versions"]
+    assert len(log) == len(expected["log"])
+    for now, then in zip(log, expected["log"]):
+        assert {field: now[field] for field in then} == then
+    for revision, tree in expected["trees"].items():
+        found = berthfs.stored_tree(volume, "--at", revision, *access)
+        trees.assert_same(specimens.as_stored(found), tree)
+
+    with berthfs.mount(volume, *access) as mount:
+        (mount / "wide/new").write_text("new")
+    assert berthfs("cat", volume, "wide/new", *access).stdout == "new"
+    berthfs("verify", volume, *access)
+
+
+@each_release
+def test_a_stored_cache_resumes_its_work(berthfs, release):
+    needs.need_root()
+    top, expected = specimens.unpack(berthfs, release / "cache.tar.xz")
+    with berthfs.mount(top / "volume", cache=top / "cache") as mount:
+        trees.assert_same(specimens.as_stored(mount.tree()), expected["tree"])
+
+
+@each_release
+def test_a_stored_cache_is_recovered(berthfs, release):
+    needs.need_root()
+    top, expected = specimens.unpack(berthfs, release / "cache.tar.xz")
+    berthfs("recover", top / "volume", "--cache-dir", top / "cache")
+    del expected["tree"]["local"]
+    trees.assert_same(specimens.as_stored(berthfs.stored_tree(top / "volume")), expected["tree"])
+    berthfs("verify", top / "volume")
+
+
+def test_specimens_of_this_release_can_be_made(berthfs, tmp_path, key_options):
+    """With BERTHFS_GOLDEN naming a new folder, they are kept there."""
+    assert RELEASES
+    folder = Path(os.environ.get("BERTHFS_GOLDEN", tmp_path / "specimens"))
+    folder.mkdir()
+    for kind, access in (("plain", ()), ("encrypted", key_options), ("cache", ())):
+        top = berthfs.new_directory(kind)
+        expected = (specimens.make_cache(berthfs, top) if kind == "cache"
+                    else specimens.make_volume(berthfs, top, *access))
+        specimens.pack(top, expected, folder / f"{kind}.tar.xz")
+        berthfs("verify", top / "volume", *access)
