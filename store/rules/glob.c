@@ -100,7 +100,7 @@ int glob_normalize(const char *typed, bool exclude, struct buf *out)
         return fail(E_USAGE, "it names the volume's root; write ** to exclude everything");
     if (!out->size)
         buf_printf(out, "**");
-    if (exclude && text[trimmed.size - 1] == '/')
+    if (text[trimmed.size - 1] == '/' && (exclude || strpbrk(buf_string(out), "*?")))
         buf_printf(out, "/");
     return 0;
 }

@@ -92,6 +92,7 @@ static void globs_read_as_people_type_them(void **state)
 
     for (size_t i = 0; i < COUNT_OF(spellings); i++)
         expect(spellings[i], "src/a;src/a/b", "src/", "src/b;a");
+    expect("+build*/", "builds/;builds/a", "", "build.gradle");
     expect("+.", "a;a/b", "", "");
     expect("-**/build/", "build;a/build", "", "build/;a/build/b");
     expect("+app/[id]/**;+[...all].ts", "app/[id]/a;[...all].ts", "app/", "app/i/a;a.ts");
