@@ -90,6 +90,7 @@ int history_restore(struct volume *volume, const char *revision,
     TRY(find_clean(volume, revision, &combination.source));
     struct edit edit = edit_of(target, "restore", NULL, &combination);
     edit.lease.over_quarantine = true;
+    edit.ignores_base = combination.source.number != 0;
     edit.apply = apply_restore;
     return run_edit(volume, &edit, version);
 }

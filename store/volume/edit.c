@@ -97,7 +97,8 @@ static int try_edit(struct editing *editing, struct version *version)
         .rules = buf_slice(&editing->base.rules),
     };
 
-    TRY(tree_load(volume_blobs(volume), &editing->base.root, &base_tree));
+    if (!editing->edit->ignores_base)
+        TRY(tree_load(volume_blobs(volume), &editing->base.root, &base_tree));
     tree_copy(&draft.tree, &base_tree);
     int r = editing->edit->apply(editing->edit->context, &draft);
     TRY(r);

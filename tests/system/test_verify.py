@@ -69,6 +69,22 @@ def test_repair_keeps_the_latest_key_and_policy(berthfs, directory_volume, tmp_p
     assert berthfs.json("policy", volume, "--key-file", new)["quota"] == 1 << 30
 
 
+def test_a_volume_that_lost_its_newest_pack_can_go_back_a_version(berthfs, directory_volume):
+    volume = directory_volume
+    berthfs("put", volume, "-", "a", input=b"one")
+    before = packs(volume)
+    berthfs("put", volume, "-", "a", input=b"two")
+    [newest] = set(packs(volume)) - set(before)
+    newest.unlink()
+
+    assert berthfs.json("verify", volume, status=6)["damaged_version_count"] == 1
+    assert berthfs.json("repair", volume)["catalog_rebuilt"]
+    berthfs("restore", volume, "1")
+    berthfs("gc", volume, "--keep", "0")
+    berthfs("verify", volume)
+    assert berthfs("cat", volume, "a").data == b"one"
+
+
 def test_a_mount_from_before_the_repair_loses_no_work(berthfs, s3_volume, minio):
     commit_files(berthfs, s3_volume, {"a": "one"})
     mount = berthfs.mount(s3_volume)
