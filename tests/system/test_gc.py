@@ -138,6 +138,7 @@ def test_one_bad_volume_under_a_prefix_does_not_stop_the_rest(berthfs, tmp_path)
     for pack in packs(volumes[0]):
         os.truncate(pack, 10)
 
+    assert "--all" in berthfs("gc", tmp_path / "users", status=1).stderr
     report = gc(berthfs, tmp_path / "users", "--all", status=6)
     assert [bool(item["failure"]) for item in report["volumes"]] == [True, False, False]
     assert not any(holds(volume, noise(1)) for volume in volumes[1:])

@@ -140,7 +140,10 @@ static int run(struct args *args)
     output_set("dry_run", json_boolean(args_flag(args, &option_dry_run)));
     if (args_flag(args, &option_all))
         return collect_all(args);
-    return collect(args, args_operand(args, 0), output_object());
+    int r = collect(args, args_operand(args, 0), output_object());
+    if (r == -ENOTEMPTY)
+        output_notice("to collect the volumes under a prefix, add --all");
+    return r;
 }
 
 const struct command command_gc = {
