@@ -14,7 +14,7 @@ commands += ['ls', 'cat', 'get', 'put', 'rm', 'rewrite', 'import', 'export']
 command_sources += files(
   'cli/owner.c', 'commands/diff_versions.c', 'files/changing.c', 'files/reading.c')
 if archive.found()
-  command_sources += files('files/tar_reader.c', 'files/tar_writer.c')
+  command_sources += files('files/tar_reader.c', 'files/tar_writer.c', 'files/unpacker.c')
 else
   command_sources += files('files/tar_absent.c')
 endif

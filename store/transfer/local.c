@@ -208,7 +208,7 @@ static int read_item(struct reader *reader, int parent, const char *name, struct
     attrs->mode = status->st_mode;
     attrs->uid = status->st_uid;
     attrs->gid = status->st_gid;
-    attrs->links = S_ISDIR(status->st_mode) || !name ? 1 : status->st_nlink;
+    attrs->links = S_ISDIR(status->st_mode) || !reader->path.size ? 1 : status->st_nlink;
     attrs->rdev = S_ISCHR(status->st_mode) || S_ISBLK(status->st_mode) ? status->st_rdev : 0;
     attrs->atime = status->st_atim;
     attrs->mtime = status->st_mtim;
@@ -295,5 +295,5 @@ int local_read(void *source, struct intake *intake)
     if (reader->source->as_stream ||
         !(S_ISDIR(item->status.st_mode) || S_ISREG(item->status.st_mode)))
         return read_as_stream(reader, &item->entry);
-    return read_item(reader, -1, NULL, item);
+    return read_item(reader, -1, "", item);
 }

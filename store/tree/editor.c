@@ -120,8 +120,11 @@ static int open_child(struct tree_editor *editor, struct node *parent, struct sl
     return 0;
 }
 
+/* node is NULL for the root's parent. */
 static void touch(struct tree_editor *editor, struct node *node)
 {
+    if (!node)
+        return;
     struct attrs *attrs = &node->directory->attrs;
 
     if (!editor->keep_times && !table_find(&editor->put_directories, attrs->ino))
@@ -169,7 +172,7 @@ static int open_path(struct tree_editor *editor, const char *path, struct node *
         if ((*node)->value.size)
             return fail(ENOTDIR, "%s: %.*s is not a directory", path,
                         (int)((const char *)name.data - path - 1), path);
-        if (!(*node)->directory) {
+        if (*parent && !(*node)->directory) {
             const struct attrs *above = &(*parent)->directory->attrs;
             uint64_t ino;
 

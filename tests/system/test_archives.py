@@ -153,7 +153,16 @@ def test_a_damaged_archive_changes_nothing(berthfs, vol):
     whole = tar_of(member("a"), member("b"))
     packed = gzip.compress(whole)
     assert_refused(berthfs, vol, packed[:len(packed) // 2], "not a whole tar")
+    stored = gzip.compress(whole, compresslevel=0)
+    assert_refused(berthfs, vol, stored.replace(b"xxxx", b"yyyy", 1), "gzip checksum")
     assert_refused(berthfs, vol, whole[:1536] + b"?" + whole[1537:], "not a whole tar")
+
+
+def test_joined_and_padded_gzip_streams_are_read(berthfs, vol):
+    whole = tar_of(member("a"), member("b"))
+    berthfs("import", vol, "-", "1", input=gzip.compress(whole[:700]) + gzip.compress(whole[700:]))
+    berthfs("import", vol, "-", "2", input=gzip.compress(whole) + bytes(512))
+    assert berthfs("cat", vol, "1/a", "2/b").data == b"x" * 1200
 
 
 @pytest.mark.slow

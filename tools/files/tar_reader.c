@@ -7,6 +7,7 @@
 #include "store/transfer/sums.h"
 #include "store/tree/path.h"
 #include "tools/files/tar.h"
+#include "tools/files/unpacker.h"
 
 enum {
     TAR_BLOCK = 512
@@ -16,39 +17,38 @@ struct tar_reader {
     struct archive *archive;
     struct archive_entry *member; /* NULL at the end */
     const char *name;
-    int fd;
-    struct slice start;
+    struct unpacker *input;
     struct intake *intake;
 
     /* Only for an export. */
     struct sum *file_sum;
     struct sum *list_sum; /* of the lines that its list must hold */
     bool sums_checked;
-
-    uint8_t bytes[256 << 10];
 };
+
+static int refuse_input(const struct tar_reader *reader, int r)
+{
+    TRY(waiter_check());
+    return fail_within(r, "%s is not a whole tar archive", reader->name);
+}
 
 static int refuse(const struct tar_reader *reader)
 {
     const char *why = archive_error_string(reader->archive);
 
-    TRY(waiter_check());
-    return fail(EINVAL, "%s is not a whole tar archive: %s", reader->name,
-                why ? why : "it is cut short");
+    return refuse_input(reader, fail(EINVAL, "%s", why ? why : "it is cut short"));
 }
 
-static la_ssize_t read_more(struct archive *archive, void *context, const void **out)
+static la_ssize_t read_more(struct archive *archive, void *input, const void **out)
 {
-    struct tar_reader *reader = context;
-    ssize_t got = (ssize_t)reader->start.size;
+    struct slice bytes;
 
-    *out = got ? reader->start.data : reader->bytes;
-    reader->start.size = 0;
-    if (!got)
-        got = read(reader->fd, reader->bytes, sizeof(reader->bytes));
-    if (got < 0)
-        archive_set_error(archive, errno, "%s", strerror(errno));
-    return got;
+    if (unpacker_next(input, &bytes) < 0) {
+        archive_set_error(archive, EINVAL, "%s", error_message());
+        return -1;
+    }
+    *out = bytes.data;
+    return (la_ssize_t)bytes.size;
 }
 
 /* In the C locale libarchive warns of a name that is not ASCII, and gives its bytes untouched. In
@@ -78,6 +78,7 @@ static int next_member(struct tar_reader *reader)
 void tar_reader_free(struct tar_reader *reader)
 {
     archive_read_free(reader->archive);
+    unpacker_drop(&reader->input);
     sum_drop(&reader->file_sum);
     sum_drop(&reader->list_sum);
     free(reader);
@@ -98,14 +99,12 @@ int tar_reader_open(int fd, struct slice start, const char *name, struct tar_rea
     if (!archive)
         return fail(ENOMEM, "out of memory");
     reader->name = name;
-    reader->fd = fd;
-    reader->start = start;
+    int r = unpacker_open(fd, start, &reader->input);
+
+    if (r < 0)
+        return refuse_input(reader, r);
     archive_read_support_format_tar(archive);
-    archive_read_support_filter_gzip(archive);
-    archive_read_support_filter_bzip2(archive);
-    archive_read_support_filter_xz(archive);
-    archive_read_support_filter_zstd(archive);
-    if (archive_read_open(archive, reader, NULL, read_more, NULL) != ARCHIVE_OK)
+    if (archive_read_open(archive, reader->input, NULL, read_more, NULL) != ARCHIVE_OK)
         return refuse(reader);
     TRY(next_member(reader));
     if (reader->member && strcmp(member_name(reader), EXPORT_IDENTITY) == 0) {
@@ -265,6 +264,10 @@ int tar_read(void *context, struct intake *intake)
         TRY(reader->file_sum ? read_export_member(reader) : read_member(reader));
         TRY(next_member(reader));
     }
+    int r = unpacker_finish(reader->input);
+
+    if (r < 0)
+        return refuse_input(reader, r);
     if (reader->file_sum && !reader->sums_checked)
         return fail(EINVAL,
                     "the files in %s do not match its " EXPORT_SUMS
