@@ -31,6 +31,15 @@ def content(seed: int, size: int) -> bytes:
     return (block * (size // max(len(block), 1) + 1))[:size]
 
 
+def store(mapping: mmap.mmap, offset: int, data: bytes) -> None:
+    """Has the kernel do the copying, so that a bad page is an error and not the end of pytest."""
+    with open(os.memfd_create("data"), "wb", buffering=0) as source, \
+            memoryview(mapping)[offset:] as target:
+        source.write(data)
+        if os.preadv(source.fileno(), [target], 0) != len(data):
+            raise OSError(errno.EFAULT, "a page could not be written")
+
+
 def summary(status: os.stat_result) -> tuple[object, ...]:
     """What any two filesystems agree on."""
     counts = () if stat.S_ISDIR(status.st_mode) else (status.st_size, status.st_nlink)
@@ -91,8 +100,7 @@ class Actor:
             if length := os.fstat(descriptor).st_size:
                 with mmap.mmap(descriptor, length) as mapping:
                     offset %= length
-                    data = content(seed, min(size + 1, length - offset))
-                    mapping[offset:offset + len(data)] = data
+                    store(mapping, offset, content(seed, min(size + 1, length - offset)))
 
     def copy_range(self, source: File, target: File, start: int, offset: int, size: int) -> int:
         with self._file(source) as reader, self._file(target) as writer:

@@ -11,7 +11,7 @@ import pytest
 from harness import trees
 from harness.needs import need_root
 from harness.processes import wait_until
-from harness.syscalls import fails_with, opened
+from harness.syscalls import fails_with, forget_inodes, opened
 
 MIB = 1 << 20
 
@@ -145,26 +145,23 @@ def test_an_unlinked_file_gives_its_space_back(berthfs, directory_volume, end):
     wait_until(lambda: disk_use(mount.cache) < 16 * MIB, "the space is free")
 
 
-@pytest.mark.parametrize("damage", ["bytes", "lengths", "database"])
+@pytest.mark.parametrize("damage", ["bytes", "lengths", "files"])
 def test_a_damaged_clean_cache_is_fetched_again(berthfs, s3_volume, damage):
+    need_root()
     files = {"large": megabyte(1) + megabyte(2), "small": megabyte(1)[:3000]}
-    mount = berthfs.mount(s3_volume)
-    trees.write_files(mount.path, files)
-    mount.remount()
-    assert trees.read_files(mount.path) == files
-    mount.unmount()
-    cached = [path for path in mount.cache.rglob("*") if path.is_file()]
-    databases = [path for path in cached if path.read_bytes().startswith(b"SQLite")]
-    if damage == "bytes":
-        assert any([flip_bytes(path, megabyte(1)[1000:1016]) for path in cached])
-    elif damage == "lengths":
-        for path in set(cached) - set(databases):
-            os.truncate(path, path.stat().st_size // 2)
-    else:
-        databases[0].write_bytes(megabyte(3))
-    mount.resume()
-    assert trees.read_files(mount.path) == files
-    mount.unmount()
+    with berthfs.mount(s3_volume) as mount:
+        trees.write_files(mount.path, files)
+        mount.remount()
+        assert trees.read_files(mount.path) == files
+        copies = [path for path in mount.cache.glob("*/clean/**/*") if path.is_file()]
+        assert any([flip_bytes(path, megabyte(1)[1000:1016]) for path in copies])
+        for path in copies:
+            if damage == "lengths":
+                os.truncate(path, 100)
+            elif damage == "files":
+                path.unlink()
+        forget_inodes(mount.path)
+        assert trees.read_files(mount.path) == files
 
 
 def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):

@@ -121,14 +121,15 @@ def test_a_copy_within_the_mount_is_not_sent_again(berthfs, proxy, s3_volume):
     assert traffic.sent < 64 * KIB
 
 
-def test_a_kept_cache_serves_the_next_mount(berthfs, proxy, s3_volume):
+def test_data_that_the_kernel_dropped_is_read_again_from_the_cache(berthfs, proxy, s3_volume):
     with berthfs.mount(s3_volume) as mount:
         (mount / "file").write_bytes(noise(1, 8 * MIB))
         mount.remount()
         (mount / "file").read_bytes()
-    with pack_traffic(proxy) as traffic, berthfs.mount(s3_volume, cache=mount.cache) as again:
-        assert (again / "file").read_bytes() == noise(1, 8 * MIB)
-    assert traffic.received < MIB
+        syscalls.forget_inodes(mount.path)
+        with pack_traffic(proxy) as traffic:
+            assert (mount / "file").read_bytes() == noise(1, 8 * MIB)
+    assert traffic.requests == 0
 
 
 @pytest.mark.parametrize("entries", [20000, pytest.param(200000, marks=pytest.mark.slow)])
