@@ -31,6 +31,7 @@ struct stager {
     uint64_t drain_until;   /* of taken_bytes */
     unsigned paused;
     unsigned starving; /* writers waiting for room */
+    bool resting;      /* quiet files wait for the next prod, lest a trickle become tiny packs */
     bool stopping;
     atomic_bool call_off;
 
@@ -86,12 +87,15 @@ static bool claim_more(struct stager *stager, struct load *load)
     struct workspace *ws = stager->ws;
     uint64_t before = load->claim.bytes;
     uint64_t room = PACK_TARGET - (load->pack ? pack_size(load->pack) : 0);
+    uint64_t most = MIN(room, ws->spool_limit / 8 + 1);
     enum haste haste = is_behind(stager) ? HASTE_SOME : HASTE_NONE;
 
     if (is_draining(stager) || stager->starving)
         haste = HASTE_ALL;
-    if (may_stage(stager))
-        backlog_take(ws, &stager->backlog, haste, MIN(room, ws->spool_limit / 8 + 1), &load->claim);
+    if (!may_stage(stager) || (haste == HASTE_NONE && stager->resting))
+        return false;
+    backlog_take(ws, &stager->backlog, haste, most, &load->claim);
+    stager->resting = load->claim.bytes - before < most;
     stager->claimed_bytes += load->claim.bytes - before;
     stager->taken_bytes += load->claim.bytes - before;
     return load->claim.bytes > before;
@@ -298,8 +302,10 @@ void stager_notice(struct workspace *ws, const struct node *node, uint64_t offse
 
 void stager_prod(struct workspace *ws)
 {
-    if (ws->stager && ws->stager->backlog.count)
-        pthread_cond_signal(&ws->stager->wanted);
+    if (!ws->stager || !ws->stager->backlog.count)
+        return;
+    ws->stager->resting = false;
+    pthread_cond_signal(&ws->stager->wanted);
 }
 
 /* Returns the failure of a load that ends meanwhile. */
