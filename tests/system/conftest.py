@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -19,6 +20,12 @@ from servers.minio import Minio, find_minio
 from servers.proxy import FaultProxy
 
 FAILED = pytest.StashKey[bool]()
+
+
+def pytest_configure() -> None:
+    """A background job or nohup ignores these, and every program under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.hookimpl(hookwrapper=True)

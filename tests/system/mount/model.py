@@ -18,6 +18,8 @@ class Setting:
     options: tuple[str, ...] = ()
     # Restates the options' rules for a path, given as its names.
     in_scope: Callable[[list[str]], bool] = lambda names: True
+    # Directories that only lead to what is included. One that was stored may stay when emptied.
+    leads: Callable[[list[str]], bool] = lambda names: False
     idles: bool = False
 
 
@@ -80,17 +82,19 @@ class Model:
         self.plain.close_all()
         self.mounted.close_all()
 
-    def _kept(self, tree: trees.Tree) -> trees.Tree:
+    def _kept(self, tree: trees.Tree, stored: trees.Tree) -> trees.Tree:
         names = {name for name in tree if name == "." or self.setting.in_scope(name.split("/"))}
+        names |= {name for name in tree.keys() & stored.keys()
+                  if tree[name]["mode"][0] == "d" and self.setting.leads(name.split("/"))}
         names |= {str(parent) for name in names for parent in Path(name).parents}
         return {name: tree[name] for name in names}
 
     def _stored(self) -> trees.Tree:
         return self.mount.berthfs.stored_tree(self.mount.volume)
 
-    def _drop_what_is_out_of_scope(self) -> None:
+    def _drop_what_is_out_of_scope(self, stored: trees.Tree) -> None:
         tree = trees.snapshot(self.plain.top)
-        for name in sorted(tree.keys() - self._kept(tree).keys(), reverse=True):
+        for name in sorted(tree.keys() - self._kept(tree, stored).keys(), reverse=True):
             remove_keeping_times(self.plain.top / name)
 
     def compare(self) -> None:
@@ -98,15 +102,16 @@ class Model:
 
     def commit(self) -> None:
         self.mount.commit()
-        plain = trees.snapshot(self.plain.top)
-        kept = self._kept(plain)
-        assert_alike(self._stored(), kept, *(() if kept == plain else ("links", "first_name")))
+        plain, stored = trees.snapshot(self.plain.top), self._stored()
+        kept = self._kept(plain, stored)
+        assert_alike(stored, kept, *(() if kept == plain else ("links", "first_name")))
 
     def remount(self) -> None:
         self.close_handles()
         self.mount.remount()
-        self._drop_what_is_out_of_scope()
-        assert_alike(self._stored(), trees.snapshot(self.plain.top))
+        stored = self._stored()
+        self._drop_what_is_out_of_scope(stored)
+        assert_alike(stored, trees.snapshot(self.plain.top))
 
     def crash(self) -> None:
         syscalls.sync_everything(self.mount.path)
@@ -125,7 +130,8 @@ class Model:
         self.close_handles()
         before = self.mount.tree()
         self.mount.unmount()
-        kept = self._kept(before)
-        trees.assert_same(self._stored(), kept,
+        stored = self._stored()
+        kept = self._kept(before, stored)
+        trees.assert_same(stored, kept,
                           ["extents"] if kept == before else ["extents", "links", "first_name"])
         self.mount.berthfs("verify", self.mount.volume)

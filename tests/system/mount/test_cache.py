@@ -132,17 +132,18 @@ def test_work_is_stored_after_something_else_has_filled_the_disk(
 @pytest.mark.parametrize("end", ["close", "crash"])
 def test_an_unlinked_file_gives_its_space_back(berthfs, directory_volume, end):
     mount = berthfs.mount(directory_volume, "--no-stage")
+    at_rest = disk_use(mount.cache)
     trees.write_synced(mount / "large", megabyte(1) * 50)
     file = os.open(mount / "large", os.O_PATH)
     (mount / "large").unlink()
     trees.write_synced(mount / "other", b"")
-    assert disk_use(mount.cache) >= 50 * MIB
+    assert disk_use(mount.cache) >= at_rest + 50 * MIB
     if end == "crash":
         mount.kill()
     os.close(file)
     if end == "crash":
         mount.resume()
-    wait_until(lambda: disk_use(mount.cache) < 16 * MIB, "the space is free")
+    wait_until(lambda: disk_use(mount.cache) < at_rest + 8 * MIB, "the space is free")
 
 
 @pytest.mark.parametrize("damage", ["bytes", "lengths", "files"])

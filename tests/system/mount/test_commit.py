@@ -76,7 +76,8 @@ def test_a_reused_idempotency_key_reports_its_version_or_fails_on_newer_work(mou
         assert (again["result"], again["version"]) == ("repeated", first["version"])
         mount.remount()
     (mount / "file").write_text("newer")
-    assert "job 1" in mount.commit("--idempotency-key", "job 1", status=1)["error"]["message"]
+    refusal = mount.commit("--idempotency-key", "job 1", status=1)["error"]["message"]
+    assert f"version {first['version']}" in refusal
     assert mount.commit("--idempotency-key", "job 2")["version"] == first["version"] + 1
 
 

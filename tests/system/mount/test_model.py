@@ -26,7 +26,7 @@ def included(names):
 SETTINGS = {
     "plain": Setting(),
     "excludes": Setting(EXCLUDES, not_excluded),
-    "includes": Setting(INCLUDES, included),
+    "includes": Setting(INCLUDES, included, leads=lambda names: len(names) == 1),
     "tiny_cache": Setting(TINY_CACHE),
     "staged_with_excludes": Setting(TINY_CACHE + EXCLUDES, not_excluded, idles=True),
 }

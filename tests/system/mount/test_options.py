@@ -81,7 +81,7 @@ def test_a_directory_or_a_cache_in_use_is_refused(berthfs, mount, tmp_path):
     (mount / "file").write_text("work")
     assert str(mount.path) in berthfs("mount", other, mount.path, status=1).stderr
     assert str(mount.cache) in berthfs("mount", other, tmp_path, "--cache-dir", mount.cache,
-                                       status=1).stderr
+                                       status=3).stderr
     assert mount.unmount()["created"] == 1
 
 

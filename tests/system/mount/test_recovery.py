@@ -88,7 +88,7 @@ def test_recover_can_discard(berthfs, directory_volume):
 
 def test_recover_leaves_a_living_mount_alone(berthfs, mount):
     (mount / "file").write_text("work")
-    berthfs("recover", mount.volume, "--cache-dir", mount.cache, status=1)
+    berthfs("recover", mount.volume, "--cache-dir", mount.cache, status=3)
     assert mount.unmount()["created"] == 1
 
 

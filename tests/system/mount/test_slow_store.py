@@ -23,8 +23,10 @@ def mount(berthfs, proxy, s3_volume):
 
 
 @pytest.mark.threads
-def test_a_rewrite_during_a_commit_belongs_to_the_next_one(berthfs, proxy, mount):
-    first = {"small": b"old", "large": DATA, "d/gone": b"there"}
+def test_a_rewrite_during_a_commit_belongs_to_the_next_one(berthfs, proxy, s3_volume):
+    mount = berthfs.mount(s3_volume, "--no-stage")  # so that the first upload follows the cut
+    data = DATA[:1500000]
+    first = {"small": b"old", "large": data, "d/gone": b"there"}
     with proxy.hold(pack_upload) as hold:
         trees.write_files(mount.path, first)
         commit = berthfs.start("commit", "--json", mount.path)
@@ -39,7 +41,7 @@ def test_a_rewrite_during_a_commit_belongs_to_the_next_one(berthfs, proxy, mount
     version = json.loads(commit.communicate()[0])["version"]
     mount.unmount()
     assert berthfs.stored_files(mount.volume, "--at", version) == first
-    assert berthfs.stored_files(mount.volume) == {"small": b"new", "large": b"new" + DATA[3:]}
+    assert berthfs.stored_files(mount.volume) == {"small": b"new", "large": b"new" + data[3:]}
 
 
 def test_a_rename_over_a_placeholder_wins_against_its_upload(berthfs, proxy, mount):

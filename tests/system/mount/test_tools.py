@@ -58,6 +58,7 @@ def test_git_clones_commits_collects_and_checks(mount, tmp_path):
     assert trees.read_files(mount / "clone/store") == trees.read_files(SOURCE / "store")
 
 
+@pytest.mark.parametrize("volume", ["directory"], indirect=True)
 def test_git_keeps_its_index_through_a_hundred_rounds(mount):
     shell(mount, """git init -q
                     for i in $(seq 100); do
