@@ -2,6 +2,7 @@
 
 import errno
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -57,6 +58,25 @@ def test_a_running_mount_keeps_its_lock_its_base_and_its_staged_data(berthfs, di
         assert mount.unmount()["result"] == "committed"
     gc(berthfs, volume)
     assert stored_files(berthfs, volume) == {"old": noise(1), "staged": noise(3, 2 << 20)}
+
+
+def test_gc_in_a_loop_never_disturbs_mounts_that_commit(berthfs, directory_volume):
+    volume, files = directory_volume, {"first": noise(0)}
+    commit_files(berthfs, volume, files)
+    with ThreadPoolExecutor(2) as pool:
+        for round in range(int(os.environ.get("BERTHFS_ROUNDS", 2))):
+            collectors = [pool.submit(gc, berthfs, volume, "--compact", "all") for _ in range(4)]
+            with berthfs.mount(volume) as mount:
+                for step in range(3):
+                    assert trees.read_files(mount.path) == files
+                    change = {f"d{step}/{round % 2}": noise(round + step)}
+                    trees.write_files(mount.path, change)
+                    files.update(change)
+                    assert mount.commit()["result"] == "committed"
+            for collector in collectors:
+                collector.result()
+    berthfs("verify", volume)
+    assert stored_files(berthfs, volume) == files
 
 
 def test_abandoning_at_once_tells_a_dead_writer_from_a_live_one(berthfs, directory_volume):

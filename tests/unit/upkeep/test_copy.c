@@ -113,6 +113,24 @@ static void an_interrupted_copy_is_whole_or_can_be_run_again(void **state)
     }
 }
 
+static void the_deepest_tree_can_be_compacted_copied_and_verified(void **state)
+{
+    OWNED(ram_store) *source = ram_store_new();
+    OWNED(ram_store) *target = ram_store_new();
+    OWNED(volume) *volume = open_in(source);
+    AUTO_BUF script = {0};
+
+    for (int i = 0; i < TREE_DEPTH_MAX; i++)
+        buf_printf(&script, "d/");
+    buf_printf(&script, "kept=1:500 gone=2:5000");
+    commit(volume, buf_string(&script));
+    commit(volume, "-gone");
+    collect_with(source, (struct gc_options){.compaction = COMPACTION_ALL, .keep_set = true});
+    assert_false(store_has_noise(source, 2));
+    assert_ok(copy(source, target, NULL, &history));
+    assert_sound(target, NULL);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +138,7 @@ int main(void)
         cmocka_unit_test(a_migration_keeps_history_and_what_versions_share),
         cmocka_unit_test(a_target_with_a_version_or_a_writer_is_refused),
         cmocka_unit_test(an_interrupted_copy_is_whole_or_can_be_run_again),
+        cmocka_unit_test(the_deepest_tree_can_be_compacted_copied_and_verified),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
