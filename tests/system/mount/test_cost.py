@@ -21,7 +21,7 @@ def noise(seed, size):
     return random.Random(seed).randbytes(size)
 
 
-def import_files(berthfs, volume, directories, files_each, size, *rules):
+def import_files(berthfs, volume, directories, files_each, size):
     """Fills a volume faster than a mount could. Each file is top/DIRECTORY/NUMBER."""
     archive = berthfs.new_path("archive")
     with tarfile.open(archive, "w", format=tarfile.USTAR_FORMAT) as tar:
@@ -29,7 +29,7 @@ def import_files(berthfs, volume, directories, files_each, size, *rules):
             member = tarfile.TarInfo(f"top/{number // files_each}/{number % files_each}")
             member.size = size
             tar.addfile(member, io.BytesIO(noise(number, size)) if size else None)
-    berthfs("import", volume, archive, *rules)
+    berthfs("import", volume, archive)
 
 
 def test_small_files_are_sent_and_fetched_in_batches(berthfs, proxy, s3_volume):
@@ -63,9 +63,11 @@ def test_a_mount_that_touches_one_file_leaves_the_rest_alone(berthfs, proxy, s3_
     assert traffic.requests <= 16 and traffic.received < 4 * MIB and traffic.sent < 64 * KIB
 
 
-@pytest.mark.parametrize("rules", [(), ("--exclude", "**/node_modules")], ids=["plain", "rules"])
+@pytest.mark.parametrize("rules", [(), ("--exclude", "**/7")], ids=["plain", "rules"])
 def test_renaming_a_large_directory_neither_fetches_nor_sends_it(berthfs, proxy, s3_volume, rules):
-    import_files(berthfs, s3_volume, 2, 8000, 200, *rules)
+    import_files(berthfs, s3_volume, 2, 8000, 200)
+    if rules:  # or the volume might hold paths that they hide, which stay at their old place
+        berthfs("rewrite", s3_volume, *rules)
     with pack_traffic(proxy) as traffic, berthfs.mount(s3_volume, *rules) as mount:
         os.rename(mount / "top/0", mount / "moved")
     assert traffic.sent < 64 * KIB and traffic.received < MIB
