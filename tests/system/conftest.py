@@ -91,6 +91,7 @@ def berthfs(scratch: Path, dead_endpoint: str) -> Iterator[Berthfs]:
     program = Berthfs(scratch, clean_environment(scratch, dead_endpoint))
     yield program
     end_everything(scratch)
+    program.handles.close()
     for child in program.children:
         child.kill()
         with child:

@@ -1,8 +1,10 @@
 """Running the berthfs program, and the mounts it makes, apart from the rest of the machine."""
 
+import contextlib
 import itertools
 import json
 import os
+import select
 import signal
 import subprocess
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence, Union
 
 from harness import trees
-from harness.processes import MARK, is_mounted, wait_for_exit, wait_until
+from harness.processes import MARK, is_mounted, wait_until
 
 Argument = Union[str, bytes, int, Path]
 Changes = Optional[Mapping[str, Optional[str]]]  # to the environment; None removes a variable
@@ -70,6 +72,7 @@ class Berthfs:
         self.env = env
         self.command: list[Argument] = [PROGRAM]
         self.children: list["subprocess.Popen[bytes]"] = []
+        self.handles = contextlib.ExitStack()
         self._numbers = itertools.count(1)
 
     def __call__(self, *arguments: Argument, **keywords: Any) -> Result:
@@ -185,16 +188,17 @@ class Mount:
         return report
 
     def signal(self, number: int) -> None:
-        os.kill(self.pid, number)
+        signal.pidfd_send_signal(self._handle, number)
 
     def wait(self) -> Optional[int]:
         """Waits for the daemon's end. Only one in the foreground has an exit status to give."""
-        assert wait_for_exit(self.pid), "the daemon does not exit"
+        assert select.select([self._handle], [], [], 60)[0], "the daemon does not exit"
         return self.process.wait() if self.process else None
 
     def kill(self) -> None:
         """Crashes the daemon. Its dead mount stays, as it would for a user."""
-        self.signal(signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            self.signal(signal.SIGKILL)
         self.wait()
 
     def resume(self) -> None:
@@ -211,6 +215,8 @@ class Mount:
         else:
             self.berthfs(*arguments, env=self.env)
         self.pid: int = self.status()["pid"]
+        self._handle = os.pidfd_open(self.pid)  # the number may be reused once the daemon ends
+        self.berthfs.handles.callback(os.close, self._handle)
 
     def _answers(self) -> bool:
         assert self.process and self.process.poll() is None, self.log.read_text(errors="replace")
