@@ -104,7 +104,7 @@ static int swap_in(struct volume *volume, const struct head *head, struct etag e
     struct saved_error failure = {0};
 
     head_encode(head, volume->keys, &stored);
-    if (stored.size > HEAD_SIZE_MAX)
+    if (stored.size > HEAD_SIZE_MAX || MAX(head->tip_count, head->lease_count) > HEAD_RECORDS_MAX)
         return fail(EFBIG, "the head of %s is full: delete some branches", backend->location);
     for (int sends = 1;; sends++) {
         struct put put = {HEAD_KEY, buf_slice(&stored), PUT_IF_MATCH, &expected};

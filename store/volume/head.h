@@ -10,6 +10,7 @@
 enum {
     VOLUME_ID_SIZE = 16,
     HEAD_SIZE_MAX = 32 << 20,
+    HEAD_RECORDS_MAX = 1 << 16, /* of tips, and of leases: a reader refuses more */
     /* Work is never refused a rescue branch, or the lease for one, because of these two. */
     BRANCHES_MAX = 1000,
     LEASES_MAX = 1000,

@@ -6,8 +6,7 @@
 static const uint8_t magic[8] = "berthfs\n";
 
 enum {
-    HEAD_FORMAT = 1,
-    RECORDS_MAX = 1 << 16, /* of tips, and of leases: bounds the memory that a crafted head takes */
+    HEAD_FORMAT = 1
 };
 
 enum state {
@@ -131,9 +130,9 @@ static int body_decode(struct slice body, struct head *head)
     head->next_ino = cursor_uint(&cursor);
     map_decode(&cursor, &head->catalog);
     TRY(policy_decode(&cursor, &head->policy));
-    for (uint64_t left = cursor_uint_max(&cursor, RECORDS_MAX); left; left--)
+    for (uint64_t left = cursor_uint_max(&cursor, HEAD_RECORDS_MAX); left; left--)
         TRY(tip_decode(&cursor, head));
-    for (uint64_t left = cursor_uint_max(&cursor, RECORDS_MAX); left; left--)
+    for (uint64_t left = cursor_uint_max(&cursor, HEAD_RECORDS_MAX); left; left--)
         TRY(record_decode(&cursor, head));
     if (head->next_ino <= ROOT_INO)
         cursor.bad = true;

@@ -269,6 +269,27 @@ static void destroy_cut_short_anywhere_is_finished_by_another(void **state)
     }
 }
 
+static int add_too_many_branches(void *context, struct attempt *attempt)
+{
+    struct head *head = &attempt->head;
+
+    while (head->tip_count <= 1 << 16) {
+        struct tip tip = {string_format("rescue/%06zu", head->tip_count)};
+        version_copy(&tip.version, &head->tips[0].version);
+        ARRAY_PUSH(head->tips, head->tip_count, tip);
+    }
+    return STEP_SWAP;
+}
+
+static void a_head_that_readers_would_refuse_is_never_stored(void **state)
+{
+    OWNED(ram_store) *store = store_with("a=1");
+    OWNED(client) *client = client_new(store);
+
+    assert_fails(volume_change(client->volume, add_too_many_branches, NULL, NULL), EFBIG, "full");
+    assert_files(store, "main", "a=1");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -282,6 +303,7 @@ int main(void)
         cmocka_unit_test(every_altered_byte_of_a_head_is_noticed),
         cmocka_unit_test(an_encrypted_head_cannot_be_forged),
         cmocka_unit_test(a_crafted_head_is_refused_or_survives_a_rewrite),
+        cmocka_unit_test(a_head_that_readers_would_refuse_is_never_stored),
         cmocka_unit_test(a_newer_format_asks_for_an_upgrade),
         cmocka_unit_test(a_head_that_went_back_or_changed_identity_stops_a_writer),
         cmocka_unit_test(a_new_key_replaces_the_old_under_a_running_writer),
