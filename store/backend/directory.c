@@ -61,6 +61,9 @@ static int get(struct backend *backend, const char *key, uint64_t offset, uint64
     int64_t started = backend_stats_start();
     int r = read_object(path, offset, size, out, etag);
 
+    /* Caches and packs are deleted on the word of a head, whose writer may not have synced it. */
+    if (r == 0 && etag)
+        r = directory_backend_confirm((struct directory_backend *)backend, path);
     backend_stats_count(&backend->stats, started, r);
     if (r < 0)
         return fail_within(r, "%s", path);

@@ -181,7 +181,14 @@ static int sync_folders(const char *top, const char *path)
     return strlen(folder) > strlen(top) ? sync_folders(top, folder) : 0;
 }
 
-int directory_backend_put(const struct directory_backend *directory, const struct put *put)
+int directory_backend_confirm(struct directory_backend *directory, const char *path)
+{
+    int r = sync_folders(directory->backend.location, path);
+
+    return directory->unsynced ? r : 0;
+}
+
+int directory_backend_put(struct directory_backend *directory, const struct put *put)
 {
     const char *top = directory->backend.location;
     AUTO_FREE char *path = string_format("%s/%s", top, put->key);
@@ -190,11 +197,16 @@ int directory_backend_put(const struct directory_backend *directory, const struc
     TRY(make_folder(top));
     sweep_drafts(top);
     TRY(draft_write(&draft, top, put->body));
-    if (put->mode == PUT_IF_ABSENT)
-        TRY(create(&draft, path));
-    else
-        TRY(replace(&draft, path, put, directory->timeout_ms));
+    int r = put->mode == PUT_IF_ABSENT ? create(&draft, path)
+                                       : replace(&draft, path, put, directory->timeout_ms);
     /* Unlocked now, so that a writer that is paused while it syncs holds nobody up. */
     draft_release(&draft);
-    return sync_folders(top, path);
+    /* What is in the way may be an earlier attempt, which the caller will take for stored. */
+    if (r == -EEXIST && directory->unsynced)
+        TRY(sync_folders(top, path));
+    TRY(r);
+    r = sync_folders(top, path);
+    if (r < 0)
+        directory->unsynced = true;
+    return r;
 }

@@ -7,6 +7,7 @@
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "store/backend/directory.h"
@@ -203,6 +204,58 @@ static void swaps_between_processes_lose_no_update(void **state)
     assert_int_equal(count_drafts(), 0);
 }
 
+static bool folders_fail_to_sync;
+static unsigned folder_syncs;
+
+/* Takes the place of the C library's. */
+int fsync(int fd)
+{
+    struct stat status;
+    bool folder = fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
+
+    folder_syncs += folder;
+    if (!folder || !folders_fail_to_sync)
+        return (int)syscall(SYS_fsync, fd);
+    errno = EIO;
+    return -1;
+}
+
+static void a_write_that_was_not_synced_is_not_confirmed(void **state)
+{
+    struct backend *backend = *state;
+    struct put create = {"pack", slice_of_string("bytes"), PUT_IF_ABSENT};
+    AUTO_BUF body = {0};
+    struct etag etag;
+
+    check(store(backend, "head", "old"));
+    folders_fail_to_sync = true;
+    int results[] = {store(backend, "head", "new"), 0, 0, 0};
+    results[1] = backend->ops->get(backend, "head", 0, 0, &body, &etag);
+    results[2] = backend->ops->put(backend, &create, NULL);
+    results[3] = backend->ops->put(backend, &create, NULL);
+    folders_fail_to_sync = false;
+
+    for (size_t i = 0; i < COUNT_OF(results); i++)
+        assert_int_equal(results[i], -EIO);
+    check(backend->ops->get(backend, "head", 0, 0, &body, &etag));
+    assert_int_equal(backend->ops->put(backend, &create, NULL), -EEXIST);
+}
+
+static void a_reader_syncs_what_it_may_act_on_but_reads_regardless(void **state)
+{
+    struct backend *backend = *state;
+    AUTO_BUF body = {0};
+    struct etag etag;
+
+    check(store(backend, "head", "old"));
+    folder_syncs = 0;
+    folders_fail_to_sync = true;
+    int r = backend->ops->get(backend, "head", 0, 0, &body, &etag);
+    folders_fail_to_sync = false;
+    check(r);
+    assert_int_equal(folder_syncs, 1);
+}
+
 #define IN_VOLUME(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -214,6 +267,8 @@ int main(void)
         IN_VOLUME(the_umask_decides_who_may_read),
         IN_VOLUME(a_crashed_writers_draft_is_hidden_and_swept_but_a_live_one_is_kept),
         IN_VOLUME(a_write_that_fails_halfway_keeps_the_old_object_and_its_error),
+        IN_VOLUME(a_write_that_was_not_synced_is_not_confirmed),
+        IN_VOLUME(a_reader_syncs_what_it_may_act_on_but_reads_regardless),
         IN_VOLUME(a_stuck_holder_of_the_lock_ends_in_a_timeout),
         IN_VOLUME(swaps_between_processes_lose_no_update),
     };
