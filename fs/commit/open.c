@@ -87,23 +87,36 @@ static int record_takeover(struct workspace *ws, void *context)
     return 0;
 }
 
+/* Leaves the workspace without a lease if that is lost. */
+static int change_token(struct session *session)
+{
+    struct workspace *ws = session->ws;
+    struct state *state = &ws->state;
+
+    if (ws->lease)
+        lease_free(TAKE(ws->lease));
+    TRY(sync_cache(ws, &(struct sync_hooks){.before = record_next_token}));
+    int r = lease_take_over(session->volume, state->lease,
+                            (const uint64_t[]){state->token, state->next_token}, state->next_token,
+                            &ws->lease);
+    if (r < 0)
+        return r == -ESTALE ? 0 : r;
+    ws->inodes = lease_inodes(ws->lease);
+    return sync_cache(ws, &(struct sync_hooks){.before = record_takeover});
+}
+
 /* Leaves the workspace without a lease if that is lost and there is no work to rescue. */
 static int take_over(struct session *session)
 {
     struct workspace *ws = session->ws;
     struct state *state = &ws->state;
+    /* Every copy of the cache has the token of a takeover that was cut short. */
+    bool inherited = state->next_token != 0;
 
     TRY(rules_decode(buf_slice(&state->rules), &ws->rules));
-    TRY(sync_cache(ws, &(struct sync_hooks){.before = record_next_token}));
-    int r = lease_take_over(session->volume, state->lease,
-                            (const uint64_t[]){state->token, state->next_token}, state->next_token,
-                            &ws->lease);
-    if (r < 0 && r != -ESTALE)
-        return r;
-    if (ws->lease) {
-        ws->inodes = lease_inodes(ws->lease);
-        TRY(sync_cache(ws, &(struct sync_hooks){.before = record_takeover}));
-    }
+    TRY(change_token(session));
+    if (inherited && ws->lease)
+        TRY(change_token(session));
     TRY(session_settle(session));
     if (ws->lease)
         return recall_find_missing(ws);

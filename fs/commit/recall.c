@@ -64,6 +64,9 @@ int recall_delete(struct workspace *ws, const struct table *packs)
         return 0;
     /* Whoever took the lease over may have committed them. */
     TRY(lease_renew(ws->lease));
+    /* So may a twin with the same token, from a snapshot of the running machine. */
+    if (lease_state(ws->lease).latest > MAX(ws->state.base, lease_latest(ws->lease)))
+        return 0;
     return blobs_delete_packs(ws->blobs, ids, count);
 }
 

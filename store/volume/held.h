@@ -12,7 +12,7 @@ struct lease {
     char *branch;
     struct version base;
     struct inode_range inodes;
-    uint64_t latest; /* of the record, when it was taken over */
+    uint64_t latest; /* of the record, when it was acquired or taken over */
     struct strings paths;
     bool spare_lapsed;
     bool compaction;

@@ -138,8 +138,12 @@ static int install(const struct lease *lease, struct attempt *attempt, struct le
     record->renewed_ms = attempt->now_ms;
     if (!record->branch)
         return 0;
-    if (head->next_ino > UINT64_MAX - LEASE_INODES)
+    if (head->next_ino > UINT64_MAX - 2 * LEASE_INODES)
         return fail(ENOSPC, "the volume has no inode numbers left");
+    /* A twin of this process may have handed back numbers of the lost lease that are in use here.
+     */
+    if (record->purpose == PURPOSE_RESCUE)
+        head->next_ino += LEASE_INODES;
     record->inodes = (struct inode_range){head->next_ino, head->next_ino + LEASE_INODES};
     record->merge_inodes_used = 0;
     head->next_ino = record->inodes.end;
@@ -157,6 +161,7 @@ static int obtain(struct lease *lease, step_fn step, void *context)
     TRY(volume_change(lease->volume, step, context, &head));
     TRY(lease_prove(lease, &head, &record));
     lease->inodes = (struct inode_range){record->inodes.next, first_merge_inode(record)};
+    lease->latest = record->latest;
     free(lease->branch);
     lease->branch = string_copy(record->branch);
     lease->renewed_ms = clock_steady_ms();
@@ -326,7 +331,6 @@ static int take_over_step(void *context, struct attempt *attempt)
 
     if (!record || !record->branch)
         return fail_gone();
-    lease->latest = record->latest;
     if (record->token == lease->token && attempt->repeated)
         return STEP_DONE;
     if (record->token != takeover->old_tokens[0] && record->token != takeover->old_tokens[1])

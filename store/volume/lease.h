@@ -89,6 +89,8 @@ struct lease_state {
     bool lost;
     bool locked_out;    /* someone else holds the branch: the next commit is rescued */
     int64_t renewed_ms; /* on the steady clock */
+    uint64_t
+        latest; /* its last cut or else its base, by the latest head seen; 0 without a record */
 };
 
 struct lease_state lease_state(struct lease *lease);

@@ -44,6 +44,7 @@ struct lease_state lease_state(struct lease *lease)
     const struct lease_record *record = head_lease(&head, lease->id);
     if (record && lease->branch) {
         struct claim claim = lease_claim(lease, record, volume_now(lease->volume));
+        state.latest = record->latest;
         state.locked_out = !lock_is_on(record, lease->branch) || lock_obstacle(&head, &claim);
     }
     HOLD(&lease->mutex);

@@ -1,6 +1,8 @@
 /* What becomes of work whose lease, base or staged packs are gone. */
+#include "fs/workspace/core.h"
 #include "store/base/log.h"
 #include "store/upkeep/gc.h"
+#include "store/volume/held.h"
 #include "tests/unit/fs/desk.h"
 
 enum {
@@ -183,11 +185,60 @@ static void a_cache_refuses_other_rules_another_branch_and_another_volume(void *
     check_same(desk_list_stored(store, NULL, NULL, false), wanted);
 }
 
+static void copies_of_a_cache_whose_takeover_was_cut_short_share_no_lease(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK original = {store};
+    AUTO_DESK first = {store};
+    AUTO_DESK second = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&original);
+    original.ws->state.next_token = 77;
+    check(desk_write(&original, "staged", 0, 5000, 3));
+    desk_stage(&original);
+    check(workspace_sync(original.ws));
+    desk_copy_cache(&original, &first);
+    desk_copy_cache(&original, &second);
+    char *wanted = desk_list(&original, NULL, false);
+    desk_kill(&original);
+
+    desk_open(&first);
+    desk_open(&second);
+    check(session_discard(second.session, &report));
+    check(desk_unmount(&first, &report));
+    assert_false(report.rescued);
+    check_same(desk_list_stored(store, NULL, NULL, false), wanted);
+}
+
+/* A snapshot of a running machine copies the token too. */
+static void a_twin_with_the_same_token_deletes_no_pack_that_was_committed(void **state)
+{
+    OWNED(ram_store) *store = old_store();
+    AUTO_DESK original = {store};
+    AUTO_DESK twin = {store};
+    AUTO_REPORT report = {0};
+
+    desk_open(&original);
+    check(desk_write(&original, "staged", 0, 5000, 3));
+    desk_stage(&original);
+    check(workspace_sync(original.ws));
+    desk_copy_cache(&original, &twin);
+    desk_open(&twin);
+    original.ws->lease->token = twin.ws->lease->token;
+
+    check(desk_commit(&twin, NULL));
+    check(session_discard(original.session, &report));
+    check_verifies(store);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_displaced_twin_keeps_its_work_on_a_rescue_branch),
         cmocka_unit_test(a_stale_twin_deletes_no_pack_that_was_committed),
+        cmocka_unit_test(copies_of_a_cache_whose_takeover_was_cut_short_share_no_lease),
+        cmocka_unit_test(a_twin_with_the_same_token_deletes_no_pack_that_was_committed),
         cmocka_unit_test(discarding_takes_staged_packs_out_of_the_store),
         cmocka_unit_test(an_abandoned_cache_saves_what_is_local_and_names_what_is_lost),
         cmocka_unit_test(without_its_base_a_cache_still_saves_the_files_that_changed),

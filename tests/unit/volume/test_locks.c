@@ -313,6 +313,18 @@ static void expiry_yields_to_any_writer(void **state)
     client_expect(writer, "b=2", OUTCOME_COMMITTED, "main");
 }
 
+/* A twin of the holder, from a snapshot of its machine, may have used what was handed back. */
+static void a_rescue_gets_no_inode_number_that_its_lost_lease_had(void **state)
+{
+    OWNED(ram_store) *store = store_with("a=1");
+    OWNED(client) *holder = client_locked(store, LOCK_EXCLUSIVE);
+    OWNED(client) *twin = client_new(store);
+
+    assert_ok(lease_release(holder->lease, holder->inodes.next));
+    assert_ok(client_acquire(twin, (struct lease_request){.rescue = true, .rescue_base = 1}));
+    assert_true(twin->inodes.next >= holder->inodes.end);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -326,6 +338,7 @@ int main(void)
         cmocka_unit_test(a_takeover_displaces_the_former_holder),
         cmocka_unit_test(a_stale_clone_conflicts_even_when_its_base_was_dropped),
         cmocka_unit_test(inode_numbers_stay_small_and_are_never_shared),
+        cmocka_unit_test(a_rescue_gets_no_inode_number_that_its_lost_lease_had),
         cmocka_unit_test(waiting_for_a_lock_ends_with_its_release_the_time_or_an_interrupt),
         cmocka_unit_test(only_accepted_paths_pass_a_lock),
         cmocka_unit_test(an_upload_does_not_fence_a_holder_that_has_lapsed),
