@@ -36,13 +36,14 @@ static bool is_as(const struct node *node, const struct entry *entry)
            same_time(attrs->ctime, entry->attrs.ctime);
 }
 
-/* The version holds these changes already, so they call for no commit. */
+/* The version holds these changes already, so they call for no commit. The file keeps its ctime, by
+ * which its other names are known to be unchanged. */
 static void take_name(struct absorption *absorption, struct node *directory, struct child *child,
                       struct node *node)
 {
     uint64_t work_gen = absorption->ws->state.work_gen;
 
-    name_unlink(absorption->ws, directory, child, node);
+    name_unlink_keeping_ctime(absorption->ws, directory, child, node);
     absorption->ws->state.work_gen = work_gen;
     ARRAY_PUSH(absorption->stale, absorption->stale_count, *child);
 }
@@ -154,6 +155,15 @@ static int put(struct absorption *absorption, const struct change *change)
     return give_name(absorption, directory, &child, change);
 }
 
+/* The next base has this name, so the record of its removal may not be dropped as that of a name
+ * born in the present generation would be. */
+static int put_for_good(struct absorption *absorption, const struct change *change)
+{
+    TRY(put(absorption, change));
+    absorption->ws->state.gen++;
+    return 0;
+}
+
 /* `before` is NULL for a directory, which goes if it is empty. */
 static int take_away(struct absorption *absorption, const char *path, const struct entry *before)
 {
@@ -188,6 +198,32 @@ static int lose_hidden_name(struct workspace *ws, const struct change *change)
         node_mark(ws, node);
     }
     return 0;
+}
+
+static int add_unseen(struct workspace *ws, struct entry *linked)
+{
+    uint64_t links = linked->attrs.links;
+    struct node *node;
+
+    if (node_get(ws, linked->attrs.ino, &node) < 0) {
+        node = node_add(ws, linked);
+        node->ever_linked = true;
+        node->unseen = links;
+    }
+    node_mark(ws, node);
+    return 0;
+}
+
+/* The directories here keep their stored maps, and one that was moved keeps names that the version
+ * removes. So the cache takes over from the link table what it says of those. */
+static int keep_link(struct workspace *ws, const struct entry *before)
+{
+    AUTO_ENTRY linked = {0};
+    int r = links_find(ws->blobs, &ws->base.links, before->attrs.ino, &linked);
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return OPERATE(ws, add_unseen(ws, &linked));
 }
 
 static int tell_kernel(struct absorption *absorption, int r)
@@ -225,6 +261,8 @@ static int absorb_change(void *context, const struct change *change)
     bool is_directory = S_ISDIR((after ? after : before)->attrs.mode);
 
     TRY(leave_directories(absorption, change->path));
+    if (before && !is_directory)
+        TRY(keep_link(ws, before));
     /* The root's attributes are not for others to set, and a file that only lost another of its
      * names is dealt with under that one. */
     if (!change->path[0] || (before && after && before->attrs.ino == after->attrs.ino &&
@@ -236,9 +274,9 @@ static int absorb_change(void *context, const struct change *change)
         strings_add(&absorption->leaving, change->path);
         return 0;
     }
-    return tell_kernel(
-        absorption,
-        OPERATE(ws, after ? put(absorption, change) : take_away(absorption, change->path, before)));
+    return tell_kernel(absorption,
+                       OPERATE(ws, after ? put_for_good(absorption, change)
+                                         : take_away(absorption, change->path, before)));
 }
 
 int absorb_version(struct workspace *ws, const struct version *version)

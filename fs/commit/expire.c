@@ -59,12 +59,9 @@ static int remove_if_unused(const struct sweep *sweep, const struct child *found
         return 0;
 
     /* Its other names are as old as they were, and so is its directory. */
-    struct timespec node_time = node->entry.attrs.ctime;
     struct timespec directory_time = directory->entry.attrs.ctime;
-    name_unlink(ws, directory, &child, node);
+    name_unlink_keeping_ctime(ws, directory, &child, node);
     directory->entry.attrs.ctime = directory_time;
-    if (node_get(ws, found->ino, &node) == 0)
-        node->entry.attrs.ctime = node_time;
     return 1;
 }
 

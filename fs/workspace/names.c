@@ -106,6 +106,17 @@ void name_unlink(struct workspace *ws, struct node *directory, struct child *chi
     node_reap(ws, node);
 }
 
+void name_unlink_keeping_ctime(struct workspace *ws, struct node *directory, struct child *child,
+                               struct node *node)
+{
+    struct timespec ctime = node->entry.attrs.ctime;
+    uint64_t ino = node_ino(node);
+
+    name_unlink(ws, directory, child, node);
+    if (node_get(ws, ino, &node) == 0)
+        node->entry.attrs.ctime = ctime;
+}
+
 int names_check_depth(struct workspace *ws, struct node *directory, uint64_t depth)
 {
     while (depth <= TREE_DEPTH_MAX && node_get(ws, directory->parent, &directory) == 0)

@@ -13,6 +13,8 @@ void name_settle(struct workspace *ws, struct child *child);
 /* All three together. The node's pointer may be bad afterwards. */
 void name_unlink(struct workspace *ws, struct node *directory, struct child *child,
                  struct node *node);
+void name_unlink_keeping_ctime(struct workspace *ws, struct node *directory, struct child *child,
+                               struct node *node);
 /* Call once a node's names are as they will stay, with what node_in_scope said before. */
 void names_changed(struct workspace *ws, struct node *node, bool was_in_scope);
 

@@ -2,6 +2,7 @@ test_desk = declare_dependency(
   link_with: static_library('test-desk', 'desk.c', dependencies: [cmocka, test_backends, fs]),
   dependencies: [test_backends, fs])
 unit_tests += {
+  'fs-absorb': [files('test_absorb.c'), [test_desk, test_trees]],
   'fs-failures': [files('test_failures.c'), test_desk],
   'fs-losers': [files('test_losers.c'), test_desk],
   'fs-power': [files('test_power.c', 'disk.c'), test_desk],
