@@ -32,8 +32,8 @@ static const char schema[] =
     "CREATE TABLE piece(ino INTEGER, start INTEGER, size INTEGER, gen INTEGER, kind INTEGER,"
     "  address INTEGER, ref BLOB, PRIMARY KEY(ino, start)) WITHOUT ROWID;"
     /* staged.h */
-    "CREATE TABLE staged(ino INTEGER, pack INTEGER, doomed INTEGER, PRIMARY KEY(ino, pack))"
-    "  WITHOUT ROWID;";
+    "CREATE TABLE staged(ino INTEGER, pack INTEGER, doomed INTEGER, gen INTEGER,"
+    "  PRIMARY KEY(ino, pack)) WITHOUT ROWID;";
 
 struct database {
     sqlite3 *handle;

@@ -4,21 +4,22 @@
 
 /* The row with inode 0 stands for the pack itself, and only it is ever doomed. */
 
-void staged_add_pack(struct database *db, uint64_t pack)
+void staged_add_pack(struct database *db, uint64_t pack, uint64_t gen)
 {
-    CHANGE(db, "INSERT OR IGNORE INTO staged VALUES(0, ?, 0)", NUMBER(pack));
+    CHANGE(db, "INSERT OR IGNORE INTO staged VALUES(0, ?, 0, ?)", NUMBER(pack), NUMBER(gen));
 }
 
 void staged_add_file(struct database *db, uint64_t pack, uint64_t ino)
 {
     CHANGE(db,
-           "INSERT OR IGNORE INTO staged SELECT ?, pack, 0 FROM staged WHERE ino = 0 AND pack = ?",
+           "INSERT OR IGNORE INTO staged SELECT ?, pack, 0, gen FROM staged"
+           " WHERE ino = 0 AND pack = ?",
            NUMBER(ino), NUMBER(pack));
 }
 
 void staged_doom_pack(struct database *db, uint64_t pack)
 {
-    CHANGE(db, "REPLACE INTO staged VALUES(0, ?, 1)", NUMBER(pack));
+    CHANGE(db, "REPLACE INTO staged VALUES(0, ?, 1, 0)", NUMBER(pack));
 }
 
 void staged_doom_file(struct database *db, uint64_t ino)
@@ -42,7 +43,12 @@ void staged_delete_pack(struct database *db, uint64_t pack)
     CHANGE(db, "DELETE FROM staged WHERE ino = 0 AND pack = ?", NUMBER(pack));
 }
 
+void staged_delete_until(struct database *db, uint64_t gen)
+{
+    CHANGE(db, "DELETE FROM staged WHERE gen <= ?", NUMBER(gen));
+}
+
 void staged_delete_all(struct database *db)
 {
-    query_run(query_start(db, "DELETE FROM staged", NULL, 0));
+    staged_delete_until(db, INT64_MAX);
 }

@@ -5,7 +5,8 @@
 #include "fs/cache/database.h"
 #include "store/base/table.h"
 
-void staged_add_pack(struct database *db, uint64_t pack);
+/* No cut of an earlier generation than `gen` can use it. */
+void staged_add_pack(struct database *db, uint64_t pack, uint64_t gen);
 /* Notes that a pack holds bytes of a file, if it is one of these packs. */
 void staged_add_file(struct database *db, uint64_t pack, uint64_t ino);
 
@@ -16,4 +17,6 @@ void staged_doom_file(struct database *db, uint64_t ino);
 /* Adds packs to a set. */
 void staged_list(struct database *db, bool only_doomed, struct table *set);
 void staged_delete_pack(struct database *db, uint64_t pack);
+/* Drops the record of the packs that a cut of this generation may have used. */
+void staged_delete_until(struct database *db, uint64_t gen);
 void staged_delete_all(struct database *db);

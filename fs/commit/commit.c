@@ -99,7 +99,7 @@ static void abandon_packs(struct workspace *ws, const struct writer *writer)
 
     for (size_t i = 0; i < count; i++) {
         if (rules_empty(ws->rules))
-            staged_add_pack(ws->db, packs[i].random);
+            staged_add_pack(ws->db, packs[i].random, ws->state.pending_gen);
         else
             staged_doom_pack(ws->db, packs[i].random);
     }
@@ -207,7 +207,7 @@ static int cut_and_store(struct commit *commit, struct state *then)
     int r;
 
     do {
-        TRY(recall_doomed(ws));
+        TRY(recall_doomed(ws, commit->request.last));
         r = cut_for_commit(ws, random_id(), &cut);
     } while (r == -EAGAIN);
     TRY(r);

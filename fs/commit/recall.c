@@ -30,8 +30,16 @@ static int take_back(struct workspace *ws, const struct piece *staged, const str
     return 0;
 }
 
+/* What is out of scope ends with the mount, and may be more than the disk can take back. */
+static bool is_dispensable(struct workspace *ws, const struct piece *piece)
+{
+    struct node *node;
+
+    return space_is_tight(ws) && node_get(ws, piece->ino, &node) == 0 && !node_in_scope(node);
+}
+
 /* A write can split a piece meanwhile, but only into pieces that start no earlier. */
-static int pull_back(struct workspace *ws, const struct table *doomed)
+static int pull_back(struct workspace *ws, const struct table *doomed, bool last)
 {
     struct piece piece = {0};
     AUTO_BUF bytes = {0};
@@ -43,6 +51,10 @@ static int pull_back(struct workspace *ws, const struct table *doomed)
         if (piece.ref.pack.lease != lease_id(ws->lease) ||
             !table_find(doomed, piece.ref.pack.random))
             continue;
+        if (last && OPERATE(ws, is_dispensable(ws, &piece)) == 1) {
+            TRY(OPERATE(ws, take_back(ws, &piece, NULL)));
+            continue;
+        }
         buf_truncate(&bytes, 0);
         r = extent_read(ws->blobs, &extent, buf_extend(&bytes, extent.size));
         if (r < 0 && r != -E_DAMAGED)
@@ -84,14 +96,14 @@ static int forget_packs(struct workspace *ws, const struct table *packs)
     return 0;
 }
 
-int recall_doomed(struct workspace *ws)
+int recall_doomed(struct workspace *ws, bool last)
 {
     SCOPED(table_release) struct table doomed = {0};
 
     TRY(OPERATE(ws, list_staged(ws, true, &doomed)));
     if (!doomed.count)
         return 0;
-    TRY(pull_back(ws, &doomed));
+    TRY(pull_back(ws, &doomed, last));
     TRY(sync_cache(ws, &(struct sync_hooks){.before = warn_readers}));
     TRY(recall_delete(ws, &doomed));
     TRY(OPERATE(ws, forget_packs(ws, &doomed)));

@@ -73,7 +73,7 @@ void session_note_stored(struct session *session, const struct outcome *outcome,
     state->pending_commit = 0;
     if (outcome->kind == OUTCOME_RESCUED)
         buf_set(&state->rescue_branch, slice_of_string(outcome->cut.branch));
-    staged_delete_all(ws->db);
+    staged_delete_until(ws->db, state->pending_gen);
     ws->staged_bytes = 0;
     session->commits++;
     session->last_commit_ms = clock_steady_ms();

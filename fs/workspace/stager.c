@@ -148,7 +148,7 @@ static void record_load(struct workspace *ws, const struct load *load)
     struct node *node;
 
     if (pack_size(load->pack))
-        staged_add_pack(ws->db, pack_id(load->pack).random);
+        staged_add_pack(ws->db, pack_id(load->pack).random, ws->state.gen);
     for (size_t i = 0; i < load->claim.count && !rules_empty(ws->rules); i++) {
         const struct piece *stored = &load->stored[i];
 

@@ -92,6 +92,28 @@ int desk_commit(struct desk *desk, struct report *report)
     return commit(desk, false, report);
 }
 
+static enum fault lose_swap_and_go_down(void *context, const struct faulty_request *request)
+{
+    bool *swapped = context;
+
+    if (*swapped)
+        return FAULT_FAIL;
+    if (request->kind != REQUEST_PUT || strcmp(request->key, "head") != 0)
+        return FAULT_NONE;
+    *swapped = true;
+    return FAULT_LOSE_REPLY;
+}
+
+void desk_commit_unconfirmed(struct desk *desk)
+{
+    bool swapped = false;
+
+    faulty_set_hook(desk->backend, lose_swap_and_go_down, &swapped);
+    int r = desk_commit(desk, NULL);
+    faulty_set_hook(desk->backend, NULL, NULL);
+    assert_true(r < 0 && swapped);
+}
+
 int desk_unmount(struct desk *desk, struct report *report)
 {
     int r = commit(desk, true, report);

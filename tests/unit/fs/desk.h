@@ -30,6 +30,8 @@ void desk_kill(struct desk *desk);
 int desk_commit(struct desk *desk, struct report *report);
 int desk_unmount(struct desk *desk, struct report *report);
 int desk_recover(struct desk *desk, struct report *report);
+/* A commit that lands, but fails because the store's answer never comes. */
+void desk_commit_unconfirmed(struct desk *desk);
 /* Uploads what can be staged now. */
 void desk_stage(struct desk *desk);
 void desk_copy_cache(const struct desk *from, struct desk *to);

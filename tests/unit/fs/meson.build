@@ -6,5 +6,6 @@ unit_tests += {
   'fs-failures': [files('test_failures.c'), test_desk],
   'fs-losers': [files('test_losers.c'), test_desk],
   'fs-power': [files('test_power.c', 'disk.c'), test_desk],
+  'fs-recall': [files('test_recall.c'), test_desk],
   'fs-twins': [files('test_twins.c'), test_desk],
 }

@@ -125,35 +125,16 @@ static void a_store_that_goes_down_leaves_old_or_new(void **state)
     fail_each_request(FAULT_CRASH);
 }
 
-struct outage {
-    bool swapped;
-};
-
-static enum fault lose_swap_and_go_down(void *context, const struct faulty_request *request)
-{
-    struct outage *outage = context;
-    bool is_swap = request->kind == REQUEST_PUT && strcmp(request->key, "head") == 0;
-
-    if (outage->swapped)
-        return FAULT_FAIL;
-    if (is_swap)
-        outage->swapped = true;
-    return is_swap ? FAULT_LOSE_REPLY : FAULT_NONE;
-}
-
 static void work_goes_on_over_a_commit_that_landed_unconfirmed(void **state)
 {
     OWNED(ram_store) *store = old_store();
     AUTO_DESK desk = {store};
-    struct outage outage = {0};
 
     desk_open(&desk);
     check(desk_write(&desk, "first", 0, 500, 1));
     check(desk_write(&desk, "brief", 0, 500, 2));
-    faulty_set_hook(desk.backend, lose_swap_and_go_down, &outage);
-    assert_true(desk_commit(&desk, NULL) < 0);
+    desk_commit_unconfirmed(&desk);
     assert_int_equal(desk_tip(store, NULL), 2);
-    faulty_set_hook(desk.backend, NULL, NULL);
 
     check(desk_remove(&desk, "brief"));
     check(desk_write(&desk, "second", 0, 500, 3));
