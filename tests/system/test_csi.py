@@ -104,6 +104,26 @@ def test_a_silent_daemon_is_reported_without_holding_up_the_driver(node):
     assert pod.statistics()["volumeCondition"] == {"message": "healthy"}
 
 
+def test_the_keepers_secret_supplies_credentials_and_a_key(berthfs, minio, s3_volume):
+    del berthfs.env["AWS_ACCESS_KEY_ID"], berthfs.env["AWS_SECRET_ACCESS_KEY"]
+    node = Node(berthfs, s3_volume)
+    with pytest.raises(Refusal, match="^Unavailable: .*credentials"):
+        node.pod().publish()
+    write_files(node.top, {
+        "berthfs.conf": "key-file = secret/key\n" + (node.top / "berthfs.conf").read_text(),
+        "secret/key": "5a" * 32,
+        "secret/credentials": f"[default]\naws_access_key_id = {minio.access_key}\n"
+                              f"aws_secret_access_key = {minio.secret_key}\n"})
+    pod = node.pod().publish()
+    write_synced(pod / "note", b"kept")
+    pod.crash()
+    pod.unpublish()
+    berthfs.env.update(minio.environment())
+    assert "encrypted" in berthfs("cat", pod.volume, "note", status=1).stderr
+    assert berthfs("cat", pod.volume, "note", "--key-file", node.top / "secret/key").data == b"kept"
+    assert minio.secret_key not in node.keeper.messages() + node.driver.messages()
+
+
 def test_a_repeat_that_differs_is_refused_and_changes_nothing(node):
     pod, other = node.pod().publish(), node.pod(volume="other")
     with pytest.raises(Refusal, match="^AlreadyExists"):
@@ -211,10 +231,8 @@ def test_a_locked_volume_is_refused_until_its_holder_goes(node):
 
 
 def test_work_on_a_rescue_branch_counts_as_stored_and_is_logged(berthfs, node):
-    node.keeper.stop()
     with (node.top / "berthfs.conf").open("a") as config:
         config.write("[mount]\nlock = none\n")
-    node.keeper.start()
     winner, loser = node.pod().publish(), node.pod().publish()
     (winner / "note").write_text("won")
     (loser / "note").write_text("lost")
