@@ -12,14 +12,12 @@ import signal
 import subprocess
 import time
 from pathlib import Path
-from typing import Callable, TypeVar
+from typing import Any, Callable
 
 MARK = "BERTHFS_TEST_SCRATCH"
 
-T = TypeVar("T")
 
-
-def wait_until(probe: Callable[[], T], what: str, seconds: float = 60) -> T:
+def wait_until(probe: Callable[[], Any], what: str, seconds: float = 60) -> Any:
     """Polls until the probe gives something true, and returns that."""
     deadline = time.monotonic() + seconds
     pause = 0.005
