@@ -60,16 +60,19 @@ static int decode_file(json_t *item, struct state_file *file)
     return 0;
 }
 
-static bool describes(json_t *item, size_t size, const uint8_t hash[HASH_SIZE])
+static int check_stated(json_t *item, const char *path, size_t size, const uint8_t hash[HASH_SIZE])
 {
     uint8_t stated_hash[HASH_SIZE];
-    json_int_t stated_size;
+    double stated_size;
     const char *hex;
 
-    return json_unpack(item, "{sI ss}", "size", &stated_size, "hash", &hex) == 0 &&
-           (uint64_t)stated_size == size &&
-           text_parse_hex(slice_of_string(hex), stated_hash, HASH_SIZE) &&
-           memcmp(stated_hash, hash, HASH_SIZE) == 0;
+    if (json_unpack(item, "{sF ss}", "size", &stated_size, "hash", &hex) < 0 ||
+        !text_parse_hex(slice_of_string(hex), stated_hash, HASH_SIZE))
+        return fail(EINVAL, "%s needs a number as its \"size\" and a SHA-256 as its \"hash\"",
+                    path);
+    if (stated_size != (double)size || memcmp(stated_hash, hash, HASH_SIZE) != 0)
+        return fail(EINVAL, "the content of %s does not match its size and hash", path);
+    return 0;
 }
 
 /* Takes the file off `listed`, the manifest's items by path. */
@@ -85,8 +88,8 @@ static int check_file(json_t *item, json_t *listed)
     if (!listing)
         return fail(EINVAL, "%s is among its files more often than in its manifest", path);
     keys_hash(NULL, buf_slice(&file.content), hash);
-    if (!describes(item, file.content.size, hash) || !describes(listing, file.content.size, hash))
-        return fail(EINVAL, "the content of %s does not match its size and hash", path);
+    TRY(check_stated(item, path, file.content.size, hash));
+    TRY(check_stated(listing, path, file.content.size, hash));
     json_object_del(listed, path);
     return 0;
 }

@@ -211,6 +211,7 @@ def test_a_workspace_state_is_imported_however_it_was_saved(berthfs, volume, tmp
 @pytest.mark.parametrize("spoil, message", [
     (lambda state: state["files"][1].update(content="YWM="), "src/a/b.js does not match"),
     (lambda state: state["files"][1].update(size=3), "does not match"),
+    (lambda state: state["files"][1].update(size="2"), "needs a number"),
     (lambda state: state["files"][1].update(content="*!?="), "base64"),
     (lambda state: state["files"][1].update(content=None), "lacks"),
     (lambda state: state["files"][1].update(path="../b.js"), '".."'),
