@@ -136,7 +136,7 @@ static int preview(struct answer *answer, preview_fn visit)
     text_json_set(reply, "lock", options->read_only ? NULL : lock_mode_name(options->lock));
     text_json_set(reply, "cache_dir", mount->cache_dir);
     set_number(reply, "pid", getpid());
-    json_object_set_new(reply, "rules", report_json_list(&figures.rules));
+    json_object_set_new(reply, "rules", text_json_list(&figures.rules));
     set_number(reply, "bytes", figures.bytes);
     json_object_set_new(reply, "quota",
                         figures.quota ? json_integer((json_int_t)figures.quota) : json_null());
@@ -162,7 +162,7 @@ static int answer_metrics(struct answer *answer)
     AUTO_FIGURES figures = {0};
 
     describe(answer, &figures);
-    json_object_set_new(reply, "problems", report_json_list(&figures.problems));
+    json_object_set_new(reply, "problems", text_json_list(&figures.problems));
     set_number(reply, "cache_bytes", figures.cache_bytes);
     set_number(reply, "cache_limit", figures.cache_limit);
     json_object_set_new(reply, "last_commit_age_ms",

@@ -90,7 +90,7 @@ int berth_save(const char *state, const struct berth *berth)
     AUTO_FREE char *draft = string_format("%s.new", path);
     AUTO_JSON *record = json_pack("{ss ss ss so sb}", "name", berth->name, "location",
                                   berth->location, "target", berth->target, "options",
-                                  strings_to_json(&berth->options), "published", berth->published);
+                                  text_json_list(&berth->options), "published", berth->published);
 
     TRY(directory_make_all(directory, 0700));
     AUTO_CLOSE int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

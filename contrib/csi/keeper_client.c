@@ -28,7 +28,7 @@ int keeper_mount(const char *socket_path, const char *id, const char *label,
 {
     return ask(socket_path,
                json_pack("{ss ss ss so}", "op", "start", "id", id, "label", label, "arguments",
-                         strings_to_json(arguments)),
+                         text_json_list(arguments)),
                outcome);
 }
 
@@ -36,7 +36,7 @@ int keeper_run(const char *socket_path, const struct strings *arguments, int lim
                struct outcome *outcome)
 {
     return ask(socket_path,
-               json_pack("{ss so si}", "op", "run", "arguments", strings_to_json(arguments),
+               json_pack("{ss so si}", "op", "run", "arguments", text_json_list(arguments),
                          "limit_ms", limit_ms),
                outcome);
 }

@@ -14,15 +14,6 @@ void strings_add_format(struct strings *list, const char *format, ...)
     strings_add(list, text);
 }
 
-json_t *strings_to_json(const struct strings *list)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, text_json(list->items[i]));
-    return array;
-}
-
 bool strings_from_json(struct strings *list, const json_t *array)
 {
     for (size_t i = 0; i < json_array_size(array); i++) {

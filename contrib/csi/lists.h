@@ -6,6 +6,5 @@
 #define AUTO_STRINGS SCOPED(strings_release) struct strings
 
 void strings_add_format(struct strings *list, const char *format, ...) PRINTF_LIKE(2, 3);
-json_t *strings_to_json(const struct strings *list);
 /* Adds to the list, and returns false unless it was given an array of strings. */
 bool strings_from_json(struct strings *list, const json_t *array);

@@ -146,8 +146,8 @@ static int retire_predecessors(const struct node *node, const struct berth *bert
 
 static int check_same(const struct berth *berth, const struct berth *wanted)
 {
-    AUTO_JSON *options = strings_to_json(&berth->options);
-    AUTO_JSON *wanted_options = strings_to_json(&wanted->options);
+    AUTO_JSON *options = text_json_list(&berth->options);
+    AUTO_JSON *wanted_options = text_json_list(&wanted->options);
 
     if (strcmp(berth->target, wanted->target) != 0)
         return fail(EBUSY, "%s is already published at %s", berth->id, berth->target);

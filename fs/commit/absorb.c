@@ -6,6 +6,7 @@
 #include "fs/workspace/directory.h"
 #include "fs/workspace/names.h"
 #include "fs/workspace/nodes.h"
+#include "store/base/clock.h"
 #include "store/tree/diff.h"
 
 struct absorption {
@@ -22,18 +23,13 @@ static void absorption_release(struct absorption *absorption)
     free(absorption->stale);
 }
 
-static bool same_time(struct timespec a, struct timespec b)
-{
-    return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 static bool is_as(const struct node *node, const struct entry *entry)
 {
     const struct attrs *attrs = &node->entry.attrs;
 
     return entry && attrs->mode == entry->attrs.mode && node->size == entry->attrs.size &&
-           same_time(attrs->mtime, entry->attrs.mtime) &&
-           same_time(attrs->ctime, entry->attrs.ctime);
+           time_order(attrs->mtime, entry->attrs.mtime) == 0 &&
+           time_order(attrs->ctime, entry->attrs.ctime) == 0;
 }
 
 /* The version holds these changes already, so they call for no commit. The file keeps its ctime, by

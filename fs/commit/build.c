@@ -226,14 +226,6 @@ static int build_link(struct build *build, uint64_t ino, struct entry *entry)
     return 0;
 }
 
-static int compare_inos(const void *left, const void *right)
-{
-    uint64_t a = *(const uint64_t *)left;
-    uint64_t b = *(const uint64_t *)right;
-
-    return (a > b) - (a < b);
-}
-
 static int build_links(struct build *build)
 {
     const struct cut *cut = build->cut;
@@ -247,8 +239,7 @@ static int build_links(struct build *build)
     nodes_changed_linked(cut->db, cut->state.rebased_gen, &inos);
     add_keys(&build->linked, &inos);
     add_keys(&build->unlinked, &inos);
-    if (inos.count)
-        qsort(inos.items, inos.count, sizeof(*inos.items), compare_inos);
+    numbers_sort(inos.items, inos.count);
     for (size_t i = 0; i < inos.count; i++) {
         if (i > 0 && inos.items[i] == inos.items[i - 1])
             continue;

@@ -12,15 +12,6 @@ void report_release(struct report *report)
     *report = (struct report){0};
 }
 
-json_t *report_json_list(const struct strings *list)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, text_json(list->items[i]));
-    return array;
-}
-
 json_t *report_json(const struct report *report, const char *location)
 {
     json_t *object =
@@ -35,9 +26,9 @@ json_t *report_json(const struct report *report, const char *location)
         json_object_update_new(object,
                                json_pack("{sI sI so so so}", "expired", (json_int_t)report->expired,
                                          "bytes_sent", (json_int_t)report->bytes_sent, "conflicts",
-                                         report_json_list(&report->conflicts), "displaced",
-                                         report_json_list(&report->displaced), "lost",
-                                         report_json_list(&report->lost)));
+                                         text_json_list(&report->conflicts), "displaced",
+                                         text_json_list(&report->displaced), "lost",
+                                         text_json_list(&report->lost)));
     return object;
 }
 

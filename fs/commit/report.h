@@ -24,6 +24,5 @@ struct report {
 void report_release(struct report *report);
 
 json_t *report_json(const struct report *report, const char *location);
-json_t *report_json_list(const struct strings *list);
 /* -E_CONFLICT, naming the branch, if the work went to a rescue branch. */
 int report_status(const struct report *report, const char *location);

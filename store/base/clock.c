@@ -30,6 +30,13 @@ struct timespec clock_wall(void)
     return now;
 }
 
+int time_order(struct timespec a, struct timespec b)
+{
+    if (a.tv_sec != b.tv_sec)
+        return a.tv_sec < b.tv_sec ? -1 : 1;
+    return (int)(a.tv_nsec - b.tv_nsec);
+}
+
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t ms)
 {
     int64_t until = clock_wall_ms() + ms + 1;

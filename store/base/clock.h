@@ -9,6 +9,7 @@
 int64_t clock_steady_ms(void); /* never steps back, and counts a suspended machine's sleep */
 int64_t clock_wall_ms(void);
 struct timespec clock_wall(void);
+int time_order(struct timespec a, struct timespec b); /* as strcmp orders strings */
 
 /* Waits on a condition (with the default clock attribute) for at most ms. */
 void clock_wait(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t ms);

@@ -68,6 +68,20 @@ void *array_grow(void *items, size_t count, size_t item_size)
     return memory_resize(items, (count ? count * 2 : 1) * item_size);
 }
 
+static int compare_numbers(const void *left, const void *right)
+{
+    uint64_t a = *(const uint64_t *)left;
+    uint64_t b = *(const uint64_t *)right;
+
+    return (a > b) - (a < b);
+}
+
+void numbers_sort(uint64_t *numbers, size_t count)
+{
+    if (count)
+        qsort(numbers, count, sizeof(*numbers), compare_numbers);
+}
+
 void strings_add(struct strings *list, const char *text)
 {
     ARRAY_PUSH(list->items, list->count, string_copy(text));

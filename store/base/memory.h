@@ -3,6 +3,7 @@
 
 #include <pthread.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -72,6 +73,8 @@ void *array_grow(void *items, size_t count, size_t item_size) __attribute__((ret
         (items)[(count)] = (__VA_ARGS__);                                                          \
         (count)++;                                                                                 \
     } while (0)
+
+void numbers_sort(uint64_t *numbers, size_t count);
 
 /* A list of owned strings. Zeroed is empty. */
 struct strings {

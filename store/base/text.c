@@ -122,6 +122,15 @@ json_t *text_json(const char *text)
     return json_string(buf_string(&escaped));
 }
 
+json_t *text_json_list(const struct strings *list)
+{
+    json_t *array = json_array();
+
+    for (size_t i = 0; i < list->count; i++)
+        json_array_append_new(array, text_json(list->items[i]));
+    return array;
+}
+
 void text_json_set(json_t *object, const char *key, const char *text)
 {
     json_object_set_new(object, key, text_json(text));

@@ -19,6 +19,7 @@ void text_add_shell_word(struct buf *out, const char *text);
 
 /* A JSON string of any bytes: those that are not UTF-8 appear as \xNN. NULL gives null. */
 json_t *text_json(const char *text);
+json_t *text_json_list(const struct strings *list);
 /* Sets object[key] to text_json(text) and, where that loses bytes, "<key>_hex" to all of them. */
 void text_json_set(json_t *object, const char *key, const char *text);
 /* Reads what text_json_set wrote into a new string; NULL if the key holds no string. */

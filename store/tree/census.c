@@ -251,12 +251,6 @@ static int settle_inode(struct blobs *blobs, struct map_editor *editor, const st
     return directory_put(editor, buf_slice(&key), names ? &entry : NULL);
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    return (*(const uint64_t *)a > *(const uint64_t *)b) -
-           (*(const uint64_t *)a < *(const uint64_t *)b);
-}
-
 int links_settle(struct writer *writer, const struct tree *base, const struct objects *changed,
                  struct tree *tree)
 {
@@ -276,7 +270,7 @@ int links_settle(struct writer *writer, const struct tree *base, const struct ob
         if (census.linked.slots[i].key)
             inodes[count++] = census.linked.slots[i].key;
     }
-    qsort(inodes, count, sizeof(*inodes), compare_numbers);
+    numbers_sort(inodes, count);
     for (size_t i = 0; i < count; i++)
         TRY(settle_inode(blobs, editor, &base->links, inodes[i],
                          census_count(&census.linked, inodes[i]),

@@ -1,16 +1,10 @@
 #include "store/tree/compare.h"
 
+#include "store/base/clock.h"
 #include "store/format/content.h"
 #include "store/tree/path.h"
 
 const struct map empty_map;
-
-int time_order(struct timespec a, struct timespec b)
-{
-    if (a.tv_sec != b.tv_sec)
-        return a.tv_sec < b.tv_sec ? -1 : 1;
-    return (int)(a.tv_nsec - b.tv_nsec);
-}
 
 static bool attrs_alike(const struct attrs *a, const struct attrs *b, enum likeness likeness)
 {

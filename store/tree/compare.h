@@ -5,8 +5,6 @@
 #include "store/tree/descent.h"
 #include "store/tree/tree.h"
 
-int time_order(struct timespec a, struct timespec b); /* as strcmp */
-
 /* Each asks for more than the one before. Link counts never matter. */
 enum likeness {
     ALIKE_IN_SUBSTANCE, /* type, mode, owner, xattrs and content */

@@ -2,6 +2,7 @@
  * the directory and the file that each side may have there; if both survive, they conflict. */
 #include "store/tree/merge.h"
 
+#include "store/base/clock.h"
 #include "store/tree/compare.h"
 #include "store/tree/identity.h"
 

@@ -80,8 +80,8 @@ static void write_identity(const struct exporter *exporter, struct buf *out)
         (json_int_t)version->number, "commit_id", commit, "root_hash", buf_string(&root), "branch",
         text_json(version->branch), "time", json_instant(version->time_ms), "author",
         text_json(version->author), "reason", text_json(version->reason), "message",
-        text_json(version->message), "paths", json_strings(&exporter->paths), "rules",
-        json_strings(&rules), "with_secrets", !exporter->secrets);
+        text_json(version->message), "paths", text_json_list(&exporter->paths), "rules",
+        text_json_list(&rules), "with_secrets", !exporter->secrets);
     AUTO_FREE char *text = json_dumps(identity, JSON_INDENT(2));
 
     buf_printf(out, "%s\n", text ? text : "{}");

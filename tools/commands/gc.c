@@ -47,13 +47,10 @@ static void describe(json_t *object, const struct gc_report *report)
         {"kept_bytes", report->kept_bytes},
         {"lapsed_lease_count", report->lapsed_leases},
     };
-    json_t *holders = json_array();
 
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         json_object_set_new(object, counts[i].key, json_integer((json_int_t)counts[i].value));
-    for (size_t i = 0; i < report->abandoned.count; i++)
-        json_array_append_new(holders, text_json(report->abandoned.items[i]));
-    json_object_set_new(object, "abandoned_leases", holders);
+    json_object_set_new(object, "abandoned_leases", text_json_list(&report->abandoned));
 }
 
 static void print(const struct gc_report *report, bool dry_run, bool finished)

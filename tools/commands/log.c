@@ -81,9 +81,9 @@ static int add_json(const struct version *version, const struct names *names)
     json_object_set_new(item, "restored",
                         version->restored ? json_integer((json_int_t)version->restored)
                                           : json_null());
-    json_object_set_new(item, "rules", json_strings(&rule_lines));
-    json_object_set_new(item, "tip_of", json_strings(&names->branches));
-    json_object_set_new(item, "snapshots", json_strings(&names->snapshots));
+    json_object_set_new(item, "rules", text_json_list(&rule_lines));
+    json_object_set_new(item, "tip_of", text_json_list(&names->branches));
+    json_object_set_new(item, "snapshots", text_json_list(&names->snapshots));
     json_object_set_new(item, "accepted", json_boolean(version->accepted));
     json_object_set_new(item, "rescued", json_boolean(version->rescued));
     json_object_set_new(item, "quarantined", json_boolean(version->quarantined));

@@ -20,7 +20,7 @@ static int run(struct args *args)
     AUTO_FREE char *sentence = string_format("Merged %s", revision);
     int r = history_merge(volume, revision, args_flag(args, &option_keep_both), &target, &version,
                           &conflicts);
-    output_set("conflicts", json_strings(&conflicts));
+    output_set("conflicts", text_json_list(&conflicts));
     for (size_t i = 0; i < conflicts.count; i++)
         TRY(output_line("conflict  %s", conflicts.items[i]));
     return output_history_edit(&target, r, &version, "merged", sentence);

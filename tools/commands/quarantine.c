@@ -26,7 +26,7 @@ static int run(struct args *args)
     output_set("result", json_string(lift ? "lifted" : "quarantined"));
     output_set("version", json_integer((json_int_t)done.version));
     output_set("version_count", json_integer((json_int_t)done.count));
-    output_set("branches", json_strings(&done.branches));
+    output_set("branches", text_json_list(&done.branches));
     const char *verb = lift ? "Lifted the quarantine of" : "Quarantined";
     if (done.count == 1)
         TRY(output_line("%s version %" PRIu64 ".", verb, done.version));

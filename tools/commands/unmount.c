@@ -19,16 +19,12 @@ static const struct option_spec option_force = {
 static int refuse_busy(const char *directory, dev_t device)
 {
     SCOPED(strings_release) struct strings holders = {0};
-    json_t *listed = json_array();
     AUTO_BUF names = {0};
 
     mountpoint_holders(device, &holders);
-    for (size_t i = 0; i < holders.count; i++) {
-        json_array_append_new(listed, text_json(holders.items[i]));
-        if (i < HOLDERS_NAMED)
-            buf_printf(&names, "%s%s", i ? ", " : "", holders.items[i]);
-    }
-    output_set("holders", listed);
+    for (size_t i = 0; i < MIN(holders.count, HOLDERS_NAMED); i++)
+        buf_printf(&names, "%s%s", i ? ", " : "", holders.items[i]);
+    output_set("holders", text_json_list(&holders));
     if (holders.count > HOLDERS_NAMED)
         buf_printf(&names, " and %zu more", holders.count - HOLDERS_NAMED);
     return fail(EBUSY, "%s is busy, held by %s; nothing was changed, and --force goes ahead",

@@ -16,15 +16,6 @@ json_t *json_instant(int64_t ms)
     return json_string(units_instant(ms).text);
 }
 
-json_t *json_strings(const struct strings *list)
-{
-    json_t *array = json_array();
-
-    for (size_t i = 0; i < list->count; i++)
-        json_array_append_new(array, text_json(list->items[i]));
-    return array;
-}
-
 int output_policy(json_t *object, const struct policy *policy)
 {
     json_t *expire = json_array();

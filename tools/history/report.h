@@ -8,7 +8,6 @@
 /* Sets the member "volume". */
 void output_volume(struct volume *volume);
 json_t *json_instant(int64_t ms);
-json_t *json_strings(const struct strings *list);
 
 /* Sets the members "quota", "keep_ms" and "expire" of an object, and prints them for people. */
 int output_policy(json_t *object, const struct policy *policy);
