@@ -227,6 +227,7 @@ static int store_repair(struct repair *repair)
     OWNED(writer) *writer = writer_new(repair->blobs, random_id());
     AUTO_BUF stored = {0};
 
+    TRY(head_check_writable(head));
     head->counter++;
     head->nonce = random_id();
     repair->edits.rewrite = true;

@@ -148,6 +148,7 @@ int volume_change(struct volume *volume, step_fn step, void *context, struct hea
     for (;;) {
         int64_t began_ms = clock_steady_ms();
         struct position used = locate(volume, &attempt.head);
+        TRY(head_check_writable(&attempt.head));
         attempt.head.counter++;
         attempt.head.nonce = random_id();
         attempt.now_ms = volume_now(volume);

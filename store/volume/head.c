@@ -70,6 +70,7 @@ void head_copy(struct head *to, const struct head *from)
 {
     struct head copy = {
         .destroyed = from->destroyed,
+        .read_only = from->read_only,
         .counter = from->counter,
         .nonce = from->nonce,
         .created_ms = from->created_ms,

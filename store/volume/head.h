@@ -63,6 +63,7 @@ struct head {
     uint8_t id[VOLUME_ID_SIZE];
     struct buf wrapped_key; /* empty if the volume is not encrypted */
     bool destroyed;         /* a tombstone, which keeps only the id */
+    bool read_only;         /* a newer release has stored what this one would lose; never encoded */
     uint64_t counter;       /* one more at each swap */
     uint64_t nonce;
     int64_t created_ms;
@@ -91,6 +92,9 @@ void head_update_version(struct head *head, const struct version *version);
 struct lease_record *head_lease(const struct head *head, uint64_t id);
 struct lease_record *head_add_lease(struct head *head, uint64_t id); /* otherwise zeroed */
 void head_remove_lease(struct head *head, uint64_t id);
+
+/* -ENOTSUP if only a newer release may change the volume, or delete from it. */
+int head_check_writable(const struct head *head);
 
 /* Replaces out with the stored form, as in the head object and its copies in packs. */
 void head_encode(const struct head *head, const struct keys *keys, struct buf *out);

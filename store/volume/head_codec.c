@@ -6,7 +6,8 @@
 static const uint8_t magic[8] = "berthfs\n";
 
 enum {
-    HEAD_FORMAT = 1
+    HEAD_FORMAT = 1,
+    TAG_NEWER_WRITERS = 2, /* in the body's tail */
 };
 
 enum state {
@@ -136,7 +137,19 @@ static int body_decode(struct slice body, struct head *head)
         TRY(record_decode(&cursor, head));
     if (head->next_ino <= ROOT_INO)
         cursor.bad = true;
+    /* Tags ascend, and one below this is odd and refused. */
+    struct cursor tail = cursor;
+    head->read_only = cursor_uint(&tail) == TAG_NEWER_WRITERS;
     return record_read_end(&cursor, "the head");
+}
+
+int head_check_writable(const struct head *head)
+{
+    if (!head->read_only)
+        return 0;
+    return fail(
+        ENOTSUP,
+        "the volume was written by a newer release, so this one can only read it; upgrade berthfs");
 }
 
 void head_encode(const struct head *head, const struct keys *keys, struct buf *out)

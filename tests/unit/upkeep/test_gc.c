@@ -273,6 +273,44 @@ static void gc_may_die_or_fail_at_any_request(void **state)
     }
 }
 
+static void keep_for_newer_writers(struct volume *volume)
+{
+    struct backend *backend = volume_backend(volume);
+    AUTO_HEAD head = {0};
+    AUTO_BUF stored = {0};
+    uint8_t checksum[HASH_SIZE];
+
+    volume_head(volume, &head);
+    head.counter++;
+    head_encode(&head, NULL, &stored);
+    buf_truncate(&stored, stored.size - HASH_SIZE - 1);
+    buf_add(&stored, (const uint8_t[]){2, 0, 0}, 3);
+    keys_hash(NULL, buf_slice(&stored), checksum);
+    buf_add(&stored, checksum, sizeof(checksum));
+    assert_ok(backend->ops->put(backend, &(struct put){HEAD_KEY, buf_slice(&stored)}, NULL));
+}
+
+static void a_volume_kept_for_newer_writers_is_read_but_never_changed(void **state)
+{
+    OWNED(ram_store) *store = ram_store_new();
+    OWNED(volume) *volume = open_in(store);
+    OWNED(writer) *newer = writer_new(volume_blobs(volume), 7);
+    AUTO_GC_REPORT report = {0};
+    AUTO_ENTRY unknown = {0};
+
+    commit(volume, "a=1:5000");
+    uint64_t digest = digest_of(store, NULL, "main");
+    assert_ok(write_file(newer, 2, 5000, &unknown));
+    assert_ok(writer_flush(newer));
+    keep_for_newer_writers(volume);
+
+    assert_int_equal(try_commit(volume, "main", "b=3:5000"), -ENOTSUP);
+    assert_int_equal(try_snapshot(volume, "name", "main"), -ENOTSUP);
+    assert_int_equal(volume_gc(volume, &at_once, &report), -ENOTSUP);
+    assert_true(store_has_noise(store, 2));
+    assert_int_equal(digest_of(store, NULL, "main"), digest);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -280,6 +318,7 @@ int main(void)
         cmocka_unit_test(a_dry_run_writes_nothing_and_foretells_the_drop),
         cmocka_unit_test(snapshots_and_merge_bases_stay_until_their_names_go),
         cmocka_unit_test(a_lease_keeps_its_base_and_its_packs_until_abandoned),
+        cmocka_unit_test(a_volume_kept_for_newer_writers_is_read_but_never_changed),
         cmocka_unit_test(compaction_frees_dropped_bytes_and_changes_no_file),
         cmocka_unit_test(compaction_alters_no_version_that_is_kept),
         cmocka_unit_test(compacting_all_frees_even_a_little),
