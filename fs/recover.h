@@ -10,8 +10,8 @@ char *recover_command(const struct mount_options *options, const char *location,
 /* Turns the failure of a commit into -E_UNSTORED, with a message that says where the work is. */
 int recover_advise(const struct mount_options *options, const char *location,
                    const char *cache_dir);
-/* Commits or discards what one cache holds, and removes it. *report is set if there was work. */
+/* Commits or discards what one cache holds, and removes it. *json is set if there was work. */
 int recover_place(const struct mount_options *options, const char *location,
-                  const struct place *place, bool discard, json_t **report);
+                  const struct place *place, bool discard, json_t **json);
 /* Gives the canonical form of a location, which the caller frees. */
 int recover_location(const char *location, char **out);

@@ -79,7 +79,7 @@ static int sweep_directory(const struct sweep *sweep, uint64_t ino, const struct
     int r;
 
     children->parent = ino;
-    while ((r = OPERATE(ws, next_child(ws, children, &child))) > 0) {
+    while ((r = OPERATE(ws, next_child(ws, children, &child))) > 0 && child) {
         const struct scope *below;
         enum verdict verdict = scope_step(scope, child->name, S_ISDIR(child->type), &below);
         bool may_go = verdict == VERDICT_IN;

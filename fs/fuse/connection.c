@@ -87,7 +87,7 @@ static void tell_stale(void *context, uint64_t parent, const char *name)
 static int mount_and_serve(struct connection *connection, void (*ended)(void *context),
                            void *context)
 {
-    struct mountpoint mounted;
+    struct mountpoint mounted = {0};
 
     error_set("fusermount3 refused");
     if (fuse_session_mount(connection->session, connection->directory) != 0)

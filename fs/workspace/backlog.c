@@ -19,7 +19,7 @@ void backlog_release(struct backlog *backlog)
 static void push(struct backlog *backlog, uint64_t ino)
 {
     if (backlog->count == backlog->capacity) {
-        size_t capacity = MAX(backlog->capacity * 2, 64);
+        size_t capacity = backlog->capacity * 2 + 64;
         uint64_t *ring = memory_new(capacity * sizeof(*ring));
 
         for (size_t i = 0; i < backlog->count; i++)
