@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pwd
 from pathlib import Path
 
 import pytest
@@ -37,7 +38,8 @@ def test_nothing_is_stored_in_the_clear(berthfs, directory_volume, key, encrypte
     berthfs("policy", volume, "--expire", secret["expiry"] + "=1d", *options)
 
     stored = stored_bytes(volume)
-    needles = [text.encode() for text in [*secret.values(), large, "@" + os.uname().nodename]]
+    author = f"{pwd.getpwuid(os.geteuid()).pw_name}@{os.uname().nodename}"
+    needles = [text.encode() for text in [*secret.values(), large, author]]
     for needle in [*needles, hashlib.sha256(large.encode()).digest()]:
         pieces = [needle[at:at + 8] for at in range(0, max(1, min(len(needle) - 7, 200)))]
         assert any(piece in stored for piece in pieces) != encrypted, needle[:40]
