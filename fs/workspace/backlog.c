@@ -19,7 +19,7 @@ void backlog_release(struct backlog *backlog)
 static void push(struct backlog *backlog, uint64_t ino)
 {
     if (backlog->count == backlog->capacity) {
-        size_t capacity = backlog->capacity * 2 + 64;
+        size_t capacity = MAX(backlog->capacity * 2, 64);
         uint64_t *ring = memory_new(capacity * sizeof(*ring));
 
         for (size_t i = 0; i < backlog->count; i++)
@@ -27,7 +27,8 @@ static void push(struct backlog *backlog, uint64_t ino)
         free(backlog->ring);
         *backlog = (struct backlog){backlog->from, ring, capacity, 0, backlog->count};
     }
-    backlog->ring[(backlog->first + backlog->count++) % backlog->capacity] = ino;
+    size_t at = backlog->first + backlog->count++;
+    backlog->ring[at < backlog->capacity ? at : at - backlog->capacity] = ino;
 }
 
 static uint64_t pop(struct backlog *backlog)
