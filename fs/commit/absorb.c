@@ -13,6 +13,7 @@ struct absorption {
     struct workspace *ws;
     char suffix[32];
     struct strings leaving; /* deleted directories, outermost first, to go once they are empty */
+    struct table arrived;   /* inodes that were added with their stored numbers */
     struct child *stale;    /* names to tell the kernel of, once the lock is let go */
     size_t stale_count;
 };
@@ -20,6 +21,7 @@ struct absorption {
 static void absorption_release(struct absorption *absorption)
 {
     strings_release(&absorption->leaving);
+    table_release(&absorption->arrived);
     free(absorption->stale);
 }
 
@@ -44,29 +46,52 @@ static void take_name(struct absorption *absorption, struct node *directory, str
     ARRAY_PUSH(absorption->stale, absorption->stale_count, *child);
 }
 
-/* A number that the base had may still be in use here, under any name. */
+/* Adds a node whose names are all unseen. A number that the base had may still be in use here,
+ * under any name: then the node is a copy, with one name. */
+static int add_node(struct absorption *absorption, const struct change *change, struct node **out)
+{
+    struct workspace *ws = absorption->ws;
+    const struct attrs *after = &change->after->attrs;
+    bool is_directory = S_ISDIR(after->mode);
+    bool copies = (change->before && change->before->attrs.ino == after->ino) ||
+                  node_get(ws, after->ino, out) == 0;
+    AUTO_ENTRY entry = {0};
+
+    entry_copy(&entry, change->after);
+    if (is_directory)
+        entry.map = (struct map){0};
+    if (copies)
+        TRY(inode_take(&ws->inodes, &entry.attrs.ino));
+    else
+        table_add(&absorption->arrived, after->ino);
+
+    struct node *node = *out = node_add(ws, &entry);
+    node->detached_gen = is_directory ? ws->state.gen : 0;
+    node->ever_linked = !is_directory;
+    node->unseen = is_directory || copies ? 1 : MAX(after->links, 1);
+    node_count(ws, node);
+    return 0;
+}
+
 static int give_name(struct absorption *absorption, struct node *directory, struct child *child,
                      const struct change *change)
 {
     struct workspace *ws = absorption->ws;
-    const struct entry *after = change->after;
+    const struct attrs *after = &change->after->attrs;
     uint64_t work_gen = ws->state.work_gen;
-    AUTO_ENTRY entry = {0};
     struct node *node;
 
-    entry_copy(&entry, after);
-    if (S_ISDIR(entry.attrs.mode)) {
+    if (S_ISDIR(after->mode))
         TRY(names_check_depth(ws, directory, 1));
-        entry.map = (struct map){0};
-    }
-    if ((change->before && change->before->attrs.ino == after->attrs.ino) ||
-        node_get(ws, after->attrs.ino, &node) == 0)
-        TRY(inode_take(&ws->inodes, &entry.attrs.ino));
-    node = node_add(ws, &entry);
-    node->detached_gen = node_is_directory(node) ? ws->state.gen : 0;
-    node->ever_linked = !node_is_directory(node);
+    if (!table_find(&absorption->arrived, after->ino) || node_get(ws, after->ino, &node) < 0 ||
+        !node->unseen)
+        TRY(add_node(absorption, change, &node));
+    struct timespec ctime = node->entry.attrs.ctime;
+    node_uncount(ws, node);
+    node->unseen--;
+    node_count(ws, node);
     name_add(ws, directory, child, node);
-    node->entry.attrs.ctime = after->attrs.ctime;
+    node->entry.attrs.ctime = ctime;
     ws->state.work_gen = work_gen;
     ARRAY_PUSH(absorption->stale, absorption->stale_count, *child);
     return 0;

@@ -114,12 +114,32 @@ static void the_other_name_of_a_file_outlives_a_removal_from_outside(void **stat
     }
 }
 
+static void links_from_outside_stay_links_also_where_one_is_hidden(void **state)
+{
+    OWNED(ram_store) *store = ram_store_new();
+    AUTO_DESK desk = {store, {.rules = rules_new()}};
+    struct stat first;
+    struct stat second;
+
+    check(rules_exclude(desk.options.rules, "**/*.log"));
+    open_on(&desk, "in/");
+    change_from_outside(&desk, "in/a=text in/b:in/a in/c.log:in/a");
+    check(desk_write(&desk, "work", 0, 10, 1));
+    check(desk_commit(&desk, NULL));
+    check_verifies(store);
+    check(desk_find(&desk, "in/a", &first));
+    check(desk_find(&desk, "in/b", &second));
+    assert_int_equal(first.st_ino, second.st_ino);
+    assert_int_equal(second.st_nlink, 3);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_from_outside_that_is_removed_on_a_mount_with_rules_stays_gone),
         cmocka_unit_test(every_name_of_a_file_that_is_removed_from_outside_goes),
         cmocka_unit_test(the_other_name_of_a_file_outlives_a_removal_from_outside),
+        cmocka_unit_test(links_from_outside_stay_links_also_where_one_is_hidden),
         cmocka_unit_test(links_that_moved_on_the_mount_outlive_their_removal_from_outside),
     };
 
