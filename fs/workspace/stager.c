@@ -240,6 +240,9 @@ static void *work(void *argument)
             stager->working--;
             pthread_cond_broadcast(&stager->finished);
         } else {
+            /* With nothing left to try again, no load would show that the store is back. */
+            if (!stager->backlog.count && !stager->working)
+                stager->failure.code = 0;
             pthread_cond_broadcast(&stager->finished);
             pthread_cond_wait(&stager->wanted, &stager->ws->lock);
         }
