@@ -103,11 +103,13 @@ static bool agrees(const char *stored, const char *wanted, const char *hidden)
 
     for (size_t length; stored[0]; stored += length) {
         length = strcspn(stored, "\n") + 1;
-        AUTO_FREE char *start = string_format("\n%.*s", (int)length - 1, stored);
+        AUTO_BUF start = {0};
 
+        buf_add(&start, "\n", 1);
+        buf_add(&start, stored, length - 1);
         if (strncmp(stored, wanted, length) == 0)
             wanted += length;
-        else if (stored[length - 2] != '/' || !strstr(kept, start))
+        else if (stored[length - 2] != '/' || !strstr(kept, buf_string(&start)))
             return false;
     }
     return !wanted[0];
