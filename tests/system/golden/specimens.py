@@ -67,7 +67,7 @@ def make_cache(berthfs: Berthfs, top: Path) -> dict[str, Any]:
     mount = berthfs.mount(top / "volume", "--exclude", "local", "--cache-size", "8M",
                           cache=top / "cache")
     trees.write_files(mount.path, {"staged": random.Random(2).randbytes(5000)})
-    wait_until(lambda: mount.status()["unsent_bytes"] == 0, "the file is staged")
+    wait_until(lambda: not mount.status()["unsent_bytes"], "the file is staged")
     (mount / "wide").rename(mount / "narrow")
     (mount / "narrow/file-0007").unlink()
     os.link(mount / "staged", mount / "moved/staged")
