@@ -1,6 +1,7 @@
 #include "contrib/csi/target.h"
 
 #include <fcntl.h>
+#include <libgen.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
@@ -21,7 +22,8 @@ int target_check(const char *path, const char *pods)
 bool target_is_mounted(const char *path)
 {
     const int flags = AT_STATX_DONT_SYNC | AT_SYMLINK_NOFOLLOW;
-    AUTO_FREE char *parent = string_format("%.*s/", (int)(strrchr(path, '/') - path), path);
+    AUTO_FREE char *copy = string_copy(path);
+    const char *parent = dirname(copy);
     struct statx inner, outer;
 
     if (statx(AT_FDCWD, path, flags, 0, &inner) < 0)

@@ -9,7 +9,7 @@
 #include "store/base/table.h"
 
 enum {
-    CACHE_FORMAT = 2,
+    CACHE_FORMAT = 1,
     PAGE_BYTES = 4096,
 };
 
@@ -194,9 +194,6 @@ int database_open(const char *directory, struct ballast *ballast, struct databas
         return fail(ENOTSUP, "the cache in %s was written by a newer berthfs: upgrade", directory);
     if (format == 0)
         create_schema(db);
-    if (format == 1)
-        execute(db, "BEGIN; ALTER TABLE staged ADD gen INTEGER DEFAULT 0;"
-                    "PRAGMA user_version = 2; COMMIT");
 
     /* The ballast has to cover the changed pages in memory and a checkpoint. */
     uint64_t pages = ballast_size(ballast) / PAGE_BYTES / 3;
