@@ -65,7 +65,14 @@ int recover_place(const struct mount_options *options, const char *location,
     SCOPED(state_release) struct state state = {0};
     AUTO_REPORT report = {0};
 
-    TRY(session_peek(place, &state));
+    int r = session_peek(place, &state);
+    if (r == -EIO && discard)
+        state_release(&state);
+    else if (r == -EIO)
+        return fail(EIO, "%s; to give it up, add --discard", error_message());
+    else
+        TRY(r);
+
     struct mount_options recorded = *options;
     bool has_work = state_has_work(&state);
     bool same_location = strcmp(location, buf_string(&state.location)) == 0;
@@ -74,7 +81,7 @@ int recover_place(const struct mount_options *options, const char *location,
     if (has_work)
         TRY(session_check_options(place, &state, &recorded));
 
-    int r = state.lease ? finish(&recorded, place, discard, &report) : 0;
+    r = state.lease ? finish(&recorded, place, discard, &report) : 0;
     if (r < 0 && has_work && !(discard && same_location)) {
         if (r == -EEXIST || r == -EKEYREJECTED || r == -E_USAGE)
             return r;

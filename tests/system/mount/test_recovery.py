@@ -86,6 +86,16 @@ def test_recover_can_discard(berthfs, directory_volume):
     assert trees.read_files(mount.path) == STORED
 
 
+def test_a_damaged_cache_is_refused_until_it_is_discarded(berthfs, directory_volume):
+    mount, _ = crash_with_work(berthfs, directory_volume)
+    for file in mount.cache.rglob("cache.db*"):
+        file.write_bytes(b"damaged" * 1000)
+    recover = ("recover", directory_volume, "--cache-dir", mount.cache)
+    assert "--discard" in berthfs(*recover, status=1).stderr
+    berthfs(*recover, "--discard")
+    assert not any(mount.cache.iterdir())
+
+
 def test_recover_leaves_a_living_mount_alone(berthfs, mount):
     (mount / "file").write_text("work")
     berthfs("recover", mount.volume, "--cache-dir", mount.cache, status=3)
