@@ -1,6 +1,7 @@
 /* Starting a mount, and the main thread's watch over it. */
 #include "fs/running.h"
 
+#include <malloc.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -202,6 +203,8 @@ int mount_start(const struct mount_options *options, struct mount **out)
     struct mount *mount = memory_new(sizeof(*mount));
     struct saved_error error = {0};
 
+    /* Only the first arena gives freed memory back, and an idle mount has to be small. */
+    mallopt(M_ARENA_MAX, 1);
     mount->options = options;
     mount->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     pthread_rwlock_init(&mount->parts_lock, NULL);
