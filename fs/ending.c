@@ -6,15 +6,16 @@
 #include "fs/running.h"
 #include "store/base/log.h"
 
-/* What could not be flushed is still in the kernel, and no reason to hold back the rest. */
-static void flush(struct mount *mount)
+/* What could not be flushed is no reason to hold back the rest, but the commit is then no success.
+ */
+static void flush(struct mount *mount, struct saved_error *unflushed)
 {
-    if (!mount->options->read_only && connection_flush(mount->connection) < 0)
-        log_warning("pages of shared mappings may be missing from this commit: %s",
-                    error_message());
+    if (!mount->options->read_only)
+        error_save(unflushed, connection_flush(mount->connection));
 }
 
-static int conclude(const struct mount *mount, int r, const struct report *report)
+static int conclude(const struct mount *mount, int r, const struct report *report,
+                    const struct saved_error *unflushed)
 {
     if (r < 0)
         return recover_advise(mount->options, mount->location, mount->cache_dir);
@@ -24,20 +25,29 @@ static int conclude(const struct mount *mount, int r, const struct report *repor
         log_warning("%s displaced a stored path that the rules hide", report->displaced.items[i]);
     for (size_t i = 0; i < report->lost.count; i++)
         log_error("part of %s is lost", report->lost.items[i]);
-    return report_status(report, mount->location);
+    TRY(report_status(report, mount->location));
+    if (unflushed->code)
+        return fail(EIO,
+                    "version %" PRIu64 " is stored, but may lack what was written through shared "
+                    "mappings: %s",
+                    report->version, unflushed->message);
+    return 0;
 }
 
 int mount_commit(struct mount *mount, const struct commit_request *request, struct report *report)
 {
-    flush(mount);
+    struct saved_error unflushed = {0};
+
+    flush(mount, &unflushed);
     int r = session_commit(mount->session, request, report);
 
     if (r == -E_USAGE || r == -EEXIST || r == -EINTR || r == -ESHUTDOWN)
         return r;
-    return conclude(mount, r, report);
+    return conclude(mount, r, report, &unflushed);
 }
 
-static int check_ending(struct mount *mount, const struct ending *ending)
+static int check_ending(struct mount *mount, const struct ending *ending,
+                        struct saved_error *unflushed)
 {
     if (!ending->discard)
         TRY(session_check_request(mount->session, ending->request.message,
@@ -45,18 +55,20 @@ static int check_ending(struct mount *mount, const struct ending *ending)
     if (!ending->only_if_idle)
         return 0;
     /* A bind mount or a sandbox can go on using it after the directory is gone. */
-    flush(mount);
+    if (!ending->discard)
+        flush(mount, unflushed);
     return connection_unmount(mount->connection, UNMOUNT_IF_IDLE);
 }
 
-static int store(struct mount *mount, const struct ending *ending, struct report *report)
+static int store(struct mount *mount, const struct ending *ending, struct report *report,
+                 struct saved_error *unflushed)
 {
     struct workspace *ws = session_workspace(mount->session);
     struct commit_request request = ending->request;
 
     workspace_set_intake(ws, INTAKE_CLOSING);
     if (!ending->discard && !ending->only_if_idle && !mount->let_go)
-        flush(mount);
+        flush(mount, unflushed);
     workspace_set_intake(ws, INTAKE_CLOSED);
     if (ending->discard)
         return session_discard(mount->session, report);
@@ -68,15 +80,16 @@ static int store(struct mount *mount, const struct ending *ending, struct report
 
 /* The directory stays mounted until the commit is over, or a late writer would reach the disk
  * beneath it and be told that all is well. */
-static void shut_down(struct mount *mount, const struct ending *ending)
+static void shut_down(struct mount *mount, const struct ending *ending,
+                      struct saved_error *unflushed)
 {
     AUTO_REPORT report = {0};
 
     mount->ending = true;
-    int r = store(mount, ending, &report);
+    int r = store(mount, ending, &report, unflushed);
     if (r == 0)
         mount->report = report_json(&report, mount->location);
-    error_save(&mount->status, conclude(mount, r, &report));
+    error_save(&mount->status, conclude(mount, r, &report, unflushed));
     if (!mount->let_go && connection_unmount(mount->connection, UNMOUNT_DETACH) < 0)
         log_warning("%s", error_message());
 
@@ -94,11 +107,12 @@ static void shut_down(struct mount *mount, const struct ending *ending)
 int mount_end(struct mount *mount, const struct ending *ending, json_t **report)
 {
     HOLD(&mount->end_lock);
+    struct saved_error unflushed = {0};
 
     if (!mount->ended) {
         if (ending->asked)
-            TRY(check_ending(mount, ending));
-        shut_down(mount, ending);
+            TRY(check_ending(mount, ending, &unflushed));
+        shut_down(mount, ending, &unflushed);
     }
     *report = json_deep_copy(mount->report);
     return error_restore(&mount->status);

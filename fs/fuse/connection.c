@@ -191,6 +191,9 @@ int connection_flush(struct connection *connection)
         missed = mountpoint_flush(connection->directory, connection->device, &paths);
         TRY(missed);
     }
+    int refusal = atomic_exchange(&connection->served.mapped_refusal, 0);
+    if (refusal)
+        return fail(-refusal, "the cache could not take them: %s", strerror(-refusal));
     return missed ? fail(EIO, "%d mapped files could not be flushed", missed) : 0;
 }
 

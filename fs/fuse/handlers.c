@@ -257,6 +257,8 @@ static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size
         table_add(&served->mapped, ino);
     }
     int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags);
+    if (r < 0 && file->writepage)
+        served->mapped_refusal = r;
     if (r < 0)
         reply_status(request, r);
     else

@@ -1,6 +1,7 @@
 """The cache under strain: too small, on a full disk, and damaged."""
 
 import errno
+import mmap
 import itertools
 import os
 import random
@@ -175,3 +176,14 @@ def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):
             (reader / "hit").read_bytes()
         assert (reader / "spared").read_bytes() == megabyte(2)
         (reader / "hit").unlink()
+
+
+def test_a_commit_that_cannot_take_mapped_pages_is_no_success(berthfs, directory_volume,
+                                                              small_disk):
+    mount = berthfs.mount(directory_volume, "--no-stage", cache=small_disk / "cache")
+    with open(mount / "mapped", "w+b") as file:
+        file.truncate(80 << 20)
+        with mmap.mmap(file.fileno(), 0) as mapping:
+            mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
+            assert "shared mappings" in berthfs("commit", mount.path, status=1).stderr
+    mount.unmount("--discard")
