@@ -13,8 +13,10 @@
 enum {
     WORKERS_MAX = 256,
     WORKER_IDLE_MS = 5000,
-    /* The next request of a busy program comes sooner than a sleeping thread wakes. */
-    SPIN_NS = 60000,
+    /* The next request of a busy program comes sooner than a sleeping thread wakes. So the leader
+     * looks for it this long before it sleeps, unless the last few were slower to come. */
+    SPIN_NS = 400000,
+    VAIN_SPINS = 3,
     /* Programs do not expect EINTR from a disk, so an ordinary fetch sits out a signal. */
     PATIENCE_MS = 2000,
 };
@@ -38,6 +40,7 @@ struct loop {
     void (*ended)(void *context);
     void *context;
     bool spins;
+    unsigned vain_spins; /* in a row; the leader's own */
     atomic_bool stopping;
     atomic_uint_fast64_t requests;
 
@@ -129,14 +132,17 @@ static bool receive(struct worker *worker)
 {
     struct loop *loop = worker->loop;
     struct pollfd waits[] = {{fuse_session_fd(loop->session), POLLIN}, {loop->stop_fd, POLLIN}};
-    int64_t spin_until = loop->spins ? now_ns() + SPIN_NS : 0;
+    int64_t soon = now_ns() + SPIN_NS;
+    bool spins = loop->spins && loop->vain_spins < VAIN_SPINS;
 
     while (!loop->stopping) {
         int size = fuse_session_receive_buf(loop->session, &worker->request);
 
-        if (size != -EAGAIN && size != -EINTR)
+        if (size != -EAGAIN && size != -EINTR) {
+            loop->vain_spins = now_ns() < soon ? 0 : loop->vain_spins + 1;
             return size > 0;
-        if (now_ns() < spin_until)
+        }
+        if (spins && now_ns() < soon)
             sched_yield();
         else
             poll(waits, COUNT_OF(waits), -1);
