@@ -9,6 +9,7 @@
 #include <stdatomic.h>
 
 #include "fs/cache/child.h"
+#include "fs/cache/piece.h"
 #include "fs/cache/place.h"
 #include "fs/cache/spool.h"
 #include "fs/cache/state.h"
@@ -63,9 +64,10 @@ struct workspace {
     struct lease *lease; /* NULL when read-only; replaced only while the stager is paused */
     struct inode_range inodes;
     struct node_cache nodes;
-    struct table holds;   /* inode to count */
-    struct table opens;   /* likewise */
-    struct table orphans; /* inodes that are held past their last name */
+    struct piece last_piece; /* the latest written, if its file has no other; it saves a search */
+    struct table holds;      /* inode to count */
+    struct table opens;      /* likewise */
+    struct table orphans;    /* inodes that are held past their last name */
     enum intake intake;
     uint64_t quota;
     bool unsynced;     /* there are changes that the user made since the last sync began */

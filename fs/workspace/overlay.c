@@ -62,6 +62,8 @@ static void cut_out(struct workspace *ws, struct node *node, const struct piece 
     struct piece before = piece_clip(piece, 0, part->start);
     struct piece after = piece_clip(piece, piece_end(part), UINT64_MAX);
 
+    if (piece->ino == ws->last_piece.ino)
+        ws->last_piece = (struct piece){0};
     if (before.size)
         piece_save(ws->db, &before);
     else
@@ -76,31 +78,45 @@ static void cut_out(struct workspace *ws, struct node *node, const struct piece 
 
 static bool continues(const struct piece *first, const struct piece *second)
 {
-    return first->kind == PIECE_SPOOLED && second->kind == PIECE_SPOOLED &&
-           first->gen == second->gen && piece_end(first) == second->start &&
-           first->address + first->size == second->address;
+    return first->ino == second->ino && first->kind == PIECE_SPOOLED &&
+           second->kind == PIECE_SPOOLED && first->gen == second->gen &&
+           piece_end(first) == second->start && first->address + first->size == second->address;
+}
+
+/* Cuts a piece's range out of the others. Returns the piece that it continues, or one of size 0,
+ * and adds to *filled what was cut. */
+static struct piece make_way(struct workspace *ws, struct node *node, const struct piece *piece,
+                             uint64_t *filled)
+{
+    struct piece before = {0};
+    struct pieces pieces;
+
+    start_on(&pieces, node, piece->start - !!piece->start, piece_end(piece));
+    for (const struct piece *old; (old = pieces_next(ws->db, &pieces));) {
+        struct piece part = piece_clip(old, piece->start, piece_end(piece));
+
+        *filled += filled_by(node, &part);
+        if (part.size)
+            cut_out(ws, node, old, &part);
+        else if (continues(old, piece))
+            before = *old;
+    }
+    return before;
 }
 
 void overlay_put(struct workspace *ws, struct node *node, const struct piece *piece)
 {
     uint64_t filled = stored_filled(node, piece->start, piece_end(piece));
-    struct piece joined = *piece;
-    struct pieces pieces;
+    bool appends = continues(&ws->last_piece, piece);
 
     node_uncount(ws, node);
-    start_on(&pieces, node, piece->start - !!piece->start, piece_end(piece));
-    for (const struct piece *old; (old = pieces_next(ws->db, &pieces));) {
-        struct piece part = piece_clip(old, piece->start, piece_end(piece));
-
-        filled += filled_by(node, &part);
-        if (part.size) {
-            cut_out(ws, node, old, &part);
-        } else if (continues(old, piece)) {
-            joined = *old;
-            joined.size += piece->size;
-        }
-    }
+    struct piece joined = appends ? ws->last_piece : make_way(ws, node, piece, &filled);
+    if (joined.size)
+        joined.size += piece->size;
+    else
+        joined = *piece;
     piece_save(ws->db, &joined);
+    ws->last_piece = appends || !node->overlaid ? joined : (struct piece){0};
     keep_bytes(ws, node, piece);
     node->overlaid = true;
     node->allocated -= MIN(filled, node->allocated);
