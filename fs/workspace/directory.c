@@ -200,6 +200,8 @@ static int fetch_batch(struct workspace *ws, const struct source *source, struct
         memcpy(fetched->name, key.data, MIN(key.size, ENTRY_NAME_MAX));
         TRY(entry_decode(value, &fetched->entry));
         TRY(follow_link(ws->blobs, source, fetched));
+        if (fetched->entry.extent_count == 1)
+            blob_note_listed(ws->blobs, &fetched->entry.extents[0].ref);
     }
     return 0;
 }

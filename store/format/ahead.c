@@ -13,6 +13,7 @@ enum {
     EARNED_PER_BYTE = 4,
     EARNED_PER_WAIT = MIB, /* about what could have arrived during the round trip */
     REACH_MAX = 32 * MIB,
+    MISSES_OF_A_SCAN = 5,
 };
 
 /* By the number of misses so far. Finding one deep path takes several of metadata. */
@@ -49,6 +50,31 @@ struct range ahead_window(struct ahead *ahead, const struct ref *ref, enum blob_
         return (struct range){start, MAX(end, start + width)};
     /* Children are written before their parents. */
     return (struct range){start - MIN(start, width), end + width / 8};
+}
+
+void ahead_note_listed(struct ahead *ahead, struct pack_id pack)
+{
+    const size_t room = COUNT_OF(ahead->listed);
+
+    for (size_t i = 1; i <= MIN(ahead->listed_count, room); i++)
+        if (pack_id_equal(ahead->listed[(ahead->listed_count - i) % room], pack))
+            return;
+    ahead->listed[ahead->listed_count++ % room] = pack;
+    if (ahead->listed_count - ahead->listed_taken > room)
+        ahead->listed_taken++;
+}
+
+bool ahead_take_listed(struct ahead *ahead, uint64_t on_their_way, uint64_t capacity,
+                       struct pack_id *pack, struct range *range)
+{
+    if (ahead->listed_taken == ahead->listed_count ||
+        ahead->runs[BLOB_DATA].misses < MISSES_OF_A_SCAN ||
+        clock_steady_ms() - ahead->runs[BLOB_DATA].last_ms > RUN_GAP_MS ||
+        ahead->debt + on_their_way + WHOLE_PACK > MIN(DEBT_MAX / 2, capacity / 4))
+        return false;
+    *pack = ahead->listed[ahead->listed_taken++ % COUNT_OF(ahead->listed)];
+    *range = (struct range){0, WHOLE_PACK};
+    return true;
 }
 
 void ahead_note_fetched(struct ahead *ahead, uint64_t bytes)

@@ -157,6 +157,12 @@ void blob_prefetch(struct blobs *blobs, const struct ref *ref, enum blob_kind ki
         fetcher_hint(&blobs->fetcher, ref, kind);
 }
 
+void blob_note_listed(struct blobs *blobs, const struct ref *ref)
+{
+    if (!blobs->backend->local)
+        fetcher_note_listed(&blobs->fetcher, ref->pack);
+}
+
 struct preparation {
     struct blobs *blobs;
     struct ref ref;

@@ -32,6 +32,9 @@ int blob_decode(const struct keys *keys, const struct ref *ref, struct slice sto
                 struct buf *raw);
 /* A hint that a blob is read soon. Never waits, and may do nothing. */
 void blob_prefetch(struct blobs *blobs, const struct ref *ref, enum blob_kind kind);
+/* A weaker hint, for the data of a small file that was listed: it is fetched only if many other
+ * files are being read. */
+void blob_note_listed(struct blobs *blobs, const struct ref *ref);
 
 /* Keeps fetched and uploaded packs in a directory of its own, which is emptied first. Call before
  * other threads read. A full disk only makes it keep less. */

@@ -157,6 +157,19 @@ static void plan_jobs(struct fetcher *fetcher, struct pack_id pack, enum blob_ki
     }
 }
 
+/* Called with the lock held. */
+static void plan_listed(struct fetcher *fetcher, struct jobs *jobs)
+{
+    struct pack_id pack;
+    struct range whole;
+
+    while (jobs->count < COUNT_OF(jobs->items) &&
+           ahead_take_listed(&fetcher->ahead, fetcher->bytes_ahead, spans_capacity(&fetcher->spans),
+                             &pack, &whole))
+        if (!spans_find(&fetcher->spans, pack, 0))
+            plan_jobs(fetcher, pack, BLOB_DATA, whole, jobs);
+}
+
 static void start_jobs(struct fetcher *fetcher, const struct jobs *jobs)
 {
     for (size_t i = 0; i < jobs->count; i++)
@@ -173,6 +186,7 @@ static struct span *enter(struct fetcher *fetcher, const struct reading *reading
     struct span *span = spans_find(spans, ref->pack, reading->at);
     if (span) {
         spans_use(spans, span);
+        plan_listed(fetcher, jobs);
         return span;
     }
     struct range window = ahead_window(&fetcher->ahead, ref, reading->kind, spans_capacity(spans));
@@ -182,6 +196,7 @@ static struct span *enter(struct fetcher *fetcher, const struct reading *reading
     span =
         spans_add(spans, ref->pack, reading->kind, spans_gap(spans, ref->pack, reading->at, near));
     plan_jobs(fetcher, ref->pack, reading->kind, window, jobs);
+    plan_listed(fetcher, jobs);
     return span;
 }
 
@@ -281,6 +296,12 @@ void fetcher_hint(struct fetcher *fetcher, const struct ref *ref, enum blob_kind
 
     plan_hint(fetcher, ref, kind, &jobs);
     start_jobs(fetcher, &jobs);
+}
+
+void fetcher_note_listed(struct fetcher *fetcher, struct pack_id pack)
+{
+    HOLD(&fetcher->spans.lock);
+    ahead_note_listed(&fetcher->ahead, pack);
 }
 
 static struct span *add_whole(struct spans *spans, struct pack_id pack, enum blob_kind kind,

@@ -29,6 +29,7 @@ int fetch_exactly(struct backend *backend, struct pack_id pack, uint64_t offset,
 int fetcher_read(struct fetcher *fetcher, const struct ref *ref, enum blob_kind kind,
                  struct buf *out, bool *waited);
 void fetcher_hint(struct fetcher *fetcher, const struct ref *ref, enum blob_kind kind);
+void fetcher_note_listed(struct fetcher *fetcher, struct pack_id pack);
 /* May take over the body of a pack that was just uploaded. Without a disk it leaves file data,
  * which a command that writes it does not read back. */
 void fetcher_keep(struct fetcher *fetcher, struct pack_id pack, enum blob_kind kind,
