@@ -55,8 +55,10 @@ static int check_ending(struct mount *mount, const struct ending *ending,
     if (!ending->only_if_idle)
         return 0;
     /* A bind mount or a sandbox can go on using it after the directory is gone. */
-    if (!ending->discard)
+    if (!ending->discard) {
+        session_expect_commit(mount->session);
         flush(mount, unflushed);
+    }
     return connection_unmount(mount->connection, UNMOUNT_IF_IDLE);
 }
 

@@ -76,6 +76,15 @@ int session_check_request(struct session *session, const char *message, const ch
     return r == -EEXIST ? r : 0;
 }
 
+void session_expect_commit(struct session *session)
+{
+    struct workspace *ws = session->ws;
+    HOLD(&ws->lock);
+
+    if (ws->stager && !ws->settings.no_stage && ws->unsent_bytes > TAIL_MAX)
+        stager_hurry(ws);
+}
+
 static int record_end(struct workspace *ws, const char *message, const char *key)
 {
     ws->state.for_command = false;

@@ -339,13 +339,19 @@ int stager_relieve(struct workspace *ws)
     return r < 0 ? r : 1;
 }
 
+void stager_hurry(struct workspace *ws)
+{
+    ws->stager->drain_until = ws->stager->taken_bytes + ws->unsent_bytes -
+                              MIN(ws->unsent_bytes, ws->stager->claimed_bytes);
+    pthread_cond_broadcast(&ws->stager->wanted);
+}
+
 int stager_drain(struct workspace *ws)
 {
     struct stager *stager = ws->stager;
     int r = 0;
 
-    stager->drain_until = stager->taken_bytes + ws->unsent_bytes;
-    pthread_cond_broadcast(&stager->wanted);
+    stager_hurry(ws);
     while (r == 0 && is_draining(stager) && may_stage(stager))
         r = wait_for_load(stager);
     stager->drain_until = 0;

@@ -22,7 +22,9 @@ void stager_prod(struct workspace *ws);
 /* Stages at once what can be. Returns 1 after an upload or a short wait, 0 if there is nothing to
  * stage, or the failure that keeps it from staging. */
 int stager_relieve(struct workspace *ws);
-/* Stages about as much as is waiting now, even with --no-stage. */
+/* Starts staging about as much as is waiting now, even with --no-stage. */
+void stager_hurry(struct workspace *ws);
+/* The same, and waits until the last of it is under way. */
 int stager_drain(struct workspace *ws);
 /* Returns once no upload is under way; with `call_off`, soon. Calls nest. */
 int stager_pause(struct workspace *ws, bool call_off);
