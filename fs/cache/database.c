@@ -231,6 +231,11 @@ void database_free(struct database *db)
     free(db);
 }
 
+void database_trim(struct database *db)
+{
+    sqlite3_db_release_memory(db->handle);
+}
+
 bool database_changed(const struct database *writer)
 {
     return writer->changed;

@@ -20,6 +20,7 @@ DEFINE_OWNED(database);
 int database_status(const struct database *db);
 /* Makes the calling thread's failure r stick, as one of the database's own would. */
 void database_break(struct database *db, int r);
+void database_trim(struct database *db); /* gives back the memory that only makes it faster */
 
 bool database_changed(const struct database *writer); /* since the last commit */
 /* What is committed survives the death of the process. */

@@ -43,6 +43,9 @@ static void run_round(struct workspace *ws, struct keeper *keeper)
     if (busy) {
         sync_and_tidy(ws, keeper);
     } else if (keeper->quiet_rounds == QUIET_ROUNDS_TO_TRIM) {
+        database_trim(ws->db);
+        if (keeper->checkpointer)
+            database_trim(keeper->checkpointer);
         LET_GO(ws);
         blobs_trim(ws->blobs);
         malloc_trim(0);
