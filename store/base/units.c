@@ -72,6 +72,11 @@ int units_parse_duration(const char *text, int64_t *ms)
     const char *rest = text;
     long double total = 0;
 
+    /* A minute where a month was meant would expire files at once. */
+    for (const char *at = text; *at; at++)
+        if (*at == 'M' && !isalpha((unsigned char)at[1]))
+            return fail(E_USAGE, "'%s' could mean months or minutes; write it like 30d or 5m",
+                        text);
     do {
         if (!parse_term(&rest, durations, &total))
             return fail(E_USAGE, "'%s' is not a length of time; write it like 90s or 30d", text);

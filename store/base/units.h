@@ -5,7 +5,7 @@
 
 /* "512", "10G", "1.5 GiB", "64kb". K, M, G, T and P are powers of 1024 however they are spelled. */
 int units_parse_size(const char *text, uint64_t *bytes);
-/* "90s", "500ms", "1h30m", "30 days", "2w". A bare number is seconds. */
+/* "90s", "500ms", "1h30m", "30 days", "2w". A bare number is seconds; "1M" is refused. */
 int units_parse_duration(const char *text, int64_t *ms);
 
 /* Returned by value, for use in one expression: `printf("%s", units_size(n).text)`. */

@@ -160,7 +160,7 @@ static void times_read_as_people_type_them(void **state)
         const char *text;
         int64_t ms;
     } good[] = {{"0s", 0}, {"500ms", 500}, {"1h30m", 5400000}, {"30d", 2592000000}};
-    const char *bad[] = {"", "s", "-5s", "1h30", "5 6", "never", "99999999999999w"};
+    const char *bad[] = {"", "s", "-5s", "1h30", "5 6", "never", "99999999999999w", "1M", "6 M "};
     int64_t ms;
 
     for (size_t i = 0; i < COUNT_OF(good); i++) {
