@@ -1,4 +1,5 @@
 /* Volumes and rules from the shared options. */
+#include "fs/control/mountpoint.h"
 #include "store/base/file.h"
 #include "tools/cli/options.h"
 
@@ -37,11 +38,23 @@ int args_volume_options(struct args *args, enum volume_need need, struct volume_
     return 0;
 }
 
+/* An empty mount would otherwise pass for the place of a new volume. */
+static int refuse_mount(const char *location)
+{
+    AUTO_FREE char *directory = NULL;
+
+    if (mountpoint_resolve(location, &directory) < 0 || mountpoint_find(directory, NULL) <= 0)
+        return 0;
+    return fail(E_USAGE, "%s is a mount, not a volume; `berthfs status` of it names its volume",
+                directory);
+}
+
 int args_open_volume(struct args *args, const char *location, enum volume_need need,
                      struct volume **out)
 {
     struct volume_options options;
 
+    TRY(refuse_mount(location));
     TRY(args_volume_options(args, need, &options));
     return volume_open(location, &options, out);
 }

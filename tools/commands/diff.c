@@ -38,6 +38,8 @@ static int run(struct args *args)
     if (!mount_named_by(args_operand(args, 0), &directory))
         return fail(ENOENT, "no volume is mounted on %s; to compare versions, name a REV too",
                     args_operand(args, 0));
+    if (args_typed(args, &option_at) || args_typed(args, &option_branch))
+        return fail(E_USAGE, "--at and --branch are for a volume, and %s is a mount", directory);
     TRY(mount_query(directory, "diff", keep_change, &changes, &status));
     for (size_t i = 0; i < COUNT_OF(summary); i++)
         json_object_set(output_object(), summary[i], json_object_get(status, summary[i]));

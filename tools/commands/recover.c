@@ -17,12 +17,29 @@ static void show_reports(const json_t *reports)
         output_line("%s", lines.items[i]);
 }
 
+/* Says where it looked, since the work may lie in another cache. */
+static void show_nothing_found(const struct mount_options *options)
+{
+    if (options->cache_dir)
+        output_line("Nothing to recover in %s.", options->cache_dir);
+    else
+        output_line("Nothing to recover for %s in the default cache; name any other with "
+                    "--cache-dir.",
+                    options->location);
+}
+
 static int run(struct args *args)
 {
     AUTO_MOUNT_SETTINGS settings = {0};
     AUTO_JSON *reports = NULL;
+    AUTO_FREE char *directory = NULL;
     struct saved_error failure = {0};
 
+    if (mount_named_by(args_operand(args, 0), &directory))
+        return fail(E_USAGE,
+                    "%s is a mount, not a volume; if it has died, `berthfs status` of it gives "
+                    "the command that recovers its work",
+                    directory);
     TRY(mount_settings_read(args, &settings));
     /* The cache records these. A config file's need not be what the mount ended up with. */
     struct mount_options options = settings.options;
@@ -36,7 +53,7 @@ static int run(struct args *args)
     output_set("reports", reports ? json_incref(reports) : json_array());
     show_reports(reports);
     if (!failure.code && !json_array_size(reports))
-        output_line("Nothing to recover.");
+        show_nothing_found(&options);
     return error_restore(&failure);
 }
 

@@ -107,6 +107,14 @@ def test_status_diff_and_commit_report_to_programs_and_people(berthfs, directory
         assert set(mount.commit()) >= REPORT_FIELDS
 
 
+def test_a_mount_is_not_taken_for_a_volume(berthfs, directory_volume):
+    with berthfs.mount(directory_volume) as mount:
+        for command, *rest in ["policy", "--quota=1G"], ["put", "-", "file"], ["log"], ["recover"]:
+            assert "not a volume" in berthfs(command, mount.path, *rest, status=2).stderr
+        assert "are for a volume" in berthfs("diff", mount.path, "--at=1", status=2).stderr
+        assert not os.listdir(mount.path)
+
+
 def test_a_lock_and_a_conflict_have_their_own_statuses(berthfs, directory_volume, tmp_path):
     loser = berthfs.mount(directory_volume, "--lock", "none")
     (loser / "file").write_text("loser")
