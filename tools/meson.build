@@ -21,11 +21,10 @@ endif
 
 # History
 commands += ['log', 'snapshot', 'fork', 'merge', 'restore', 'quarantine']
-commands += ['policy', 'rekey', 'volumes', 'destroy']
 command_sources += files('commands/status_volume.c', 'history/labels.c', 'history/report.c')
 
 # Upkeep
-commands += ['gc', 'verify', 'repair', 'copy']
+commands += ['policy', 'rekey', 'volumes', 'destroy', 'gc', 'verify', 'repair', 'copy']
 
 # Operating
 commands += ['health', 'metrics', 'help']

@@ -46,7 +46,8 @@ const struct command command_put = {
         "mount has locked takes only the paths that the mount opened with --accept.",
     .options =
         OPTIONS(&option_stored_owner, RULE_OPTIONS, WRITE_OPTIONS, CREATE_OPTIONS, ACCESS_OPTIONS),
-    .examples = EXAMPLES({"berthfs put s3://bucket/users/42 report.pdf uploads/", "add an upload"},
-                         {"berthfs put ./vol ./project / --exclude node_modules", "store a tree"}),
+    .examples =
+        EXAMPLES({"berthfs put s3://bucket/users/42 report.pdf uploads/", "add an upload"},
+                 {"berthfs put ./vol ./project / --exclude '**/node_modules'", "store a tree"}),
     .run = run,
 };

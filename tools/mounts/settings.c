@@ -7,7 +7,8 @@ const struct option_spec option_cache_dir = {
     .name = "cache-dir",
     .kind = OPTION_DIRECTORY,
     .value = "DIR",
-    .help = "where uncommitted work and cached data are kept",
+    .help = "where uncommitted work and cached data are kept (default: under "
+            "$XDG_STATE_HOME, else ~/.local/state, or /var/lib for root)",
     .configurable = true,
 };
 const struct option_spec option_cache_size = {
