@@ -85,6 +85,16 @@ int units_parse_duration(const char *text, int64_t *ms)
     return 0;
 }
 
+int units_parse_age(const char *text, int64_t *ms)
+{
+    TRY(units_parse_duration(text, ms));
+    for (const char *at = text; *at; at++)
+        if (isalpha((unsigned char)*at))
+            return 0;
+    return *ms ? fail(E_USAGE, "'%s' could mean days or seconds; write it like 30d or 30s", text)
+               : 0;
+}
+
 static int name_length(const struct unit *unit)
 {
     return (int)strcspn(unit->spellings + 1, " ");

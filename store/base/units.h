@@ -7,6 +7,8 @@
 int units_parse_size(const char *text, uint64_t *bytes);
 /* "90s", "500ms", "1h30m", "30 days", "2w". A bare number is seconds; "1M" is refused. */
 int units_parse_duration(const char *text, int64_t *ms);
+/* The same for an age past which something is deleted. It needs a unit, unless it is 0. */
+int units_parse_age(const char *text, int64_t *ms);
 
 /* Returned by value, for use in one expression: `printf("%s", units_size(n).text)`. */
 struct units_text {

@@ -100,7 +100,7 @@ int policy_set_expiry(struct policy *policy, const char *text)
     bool never = strcasecmp(age, "never") == 0;
     int64_t age_ms = 0;
     if (!never)
-        TRY(units_parse_duration(age, &age_ms));
+        TRY(units_parse_age(age, &age_ms));
     if (!never && age_ms == 0)
         return fail(E_USAGE,
                     "%s would remove files as they are written; %s=never removes an expiry", text,

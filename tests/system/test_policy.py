@@ -90,3 +90,10 @@ def test_over_quota_a_delete_and_a_commit_still_work(berthfs, directory_volume):
         assert mount.unmount()["result"] == "committed"
     berthfs("rm", volume, "b")
     assert set(stored_files(berthfs, volume)) == {"c"}
+
+
+def test_an_age_that_deletes_needs_a_unit(berthfs, directory_volume):
+    berthfs("policy", directory_volume, "--keep", "30d")
+    for command, *options in (("policy", "--keep", "30"), ("policy", "--expire", "tmp=30"),
+                              ("gc", "--keep", "30"), ("gc", "--abandon-after", "30")):
+        assert "30d" in berthfs(command, directory_volume, *options, status=2).stderr

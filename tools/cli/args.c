@@ -115,6 +115,10 @@ static int parse_value(struct setting *setting, const char *text)
         TRY(units_parse_duration(text, &ms));
         setting->number = ms;
         break;
+    case OPTION_AGE:
+        TRY(units_parse_age(text, &ms));
+        setting->number = ms;
+        break;
     case OPTION_CHOICE:
         TRY(parse_choice(setting->option->value, text, &setting->number));
         break;

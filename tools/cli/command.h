@@ -17,6 +17,7 @@ enum option_kind {
     OPTION_NUMBER,    /* whole, and not negative */
     OPTION_SIZE,      /* in bytes */
     OPTION_DURATION,  /* in milliseconds */
+    OPTION_AGE,       /* a duration past which something is deleted */
     OPTION_CHOICE,    /* `value` lists the choices as "a|b|c"; its number is the index */
 };
 

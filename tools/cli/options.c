@@ -112,7 +112,7 @@ const struct option_spec option_new_expire = {
 };
 const struct option_spec option_new_keep = {
     .name = "new-keep",
-    .kind = OPTION_DURATION,
+    .kind = OPTION_AGE,
     .value = "TIME",
     .help = "if this creates the volume: how long it keeps old versions",
     .configurable = true,

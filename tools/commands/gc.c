@@ -13,13 +13,13 @@ static const struct option_spec option_all = {.name = "all",
                                               .help = "collect every volume at or below PREFIX"};
 static const struct option_spec option_keep = {
     .name = "keep",
-    .kind = OPTION_DURATION,
+    .kind = OPTION_AGE,
     .value = "TIME",
     .help = "keep old versions this long, in place of the policy's time",
 };
 static const struct option_spec option_abandon_after = {
     .name = "abandon-after",
-    .kind = OPTION_DURATION,
+    .kind = OPTION_AGE,
     .value = "TIME",
     .help = "give up the uncommitted uploads of writers silent this long",
 };

@@ -18,7 +18,7 @@ static const struct option_spec option_expire = {
 };
 static const struct option_spec option_keep = {
     .name = "keep",
-    .kind = OPTION_DURATION,
+    .kind = OPTION_AGE,
     .value = "TIME",
     .help = "how long gc keeps a version after it stopped being a tip (default 7d)",
 };
