@@ -25,7 +25,8 @@ struct spool {
     uint64_t segment_size;
     struct table segments;
     uint32_t last_id;
-    int append_fd; /* of the last segment, or -1 once that takes no more */
+    int append_fd;     /* of the last segment, or -1 once that takes no more */
+    uint64_t reserved; /* how far into it the disk has promised room */
     struct spool_reader reader;
     uint64_t disk_bytes;
     uint64_t live_bytes;
@@ -141,11 +142,13 @@ int spool_append(struct spool *spool, struct slice bytes, uint64_t *address)
 
         TRY(fd);
         spool->append_fd = fd;
+        spool->reserved = 0;
         add(spool, spool->last_id + 1, (struct segment){0});
     }
     struct segment *segment = find(spool, spool->last_id);
     int r = file_write_at(spool->append_fd, bytes.data, bytes.size, segment->size);
     if (r < 0) {
+        spool->reserved = 0;
         if (ftruncate(spool->append_fd, (off_t)segment->size) < 0)
             stop_appending(spool);
         return fail_within(r, "the cache in %s", spool->directory);
@@ -157,6 +160,21 @@ int spool_append(struct spool *spool, struct slice bytes, uint64_t *address)
     if (segment->size >= spool->segment_size)
         stop_appending(spool);
     return 0;
+}
+
+bool spool_reserve(struct spool *spool, size_t size)
+{
+    if (spool->append_fd < 0)
+        return false;
+    uint64_t start = find(spool, spool->last_id)->size;
+    uint64_t end = MAX(start + size, MIN(start + SPOOL_RESERVE, spool->segment_size));
+
+    if (start + size <= spool->reserved)
+        return true;
+    if (fallocate(spool->append_fd, FALLOC_FL_KEEP_SIZE, (off_t)start, (off_t)(end - start)) < 0)
+        return false;
+    spool->reserved = end;
+    return true;
 }
 
 bool spool_keep(struct spool *spool, uint64_t address, uint64_t size)

@@ -245,24 +245,40 @@ static void on_read(fuse_req_t request, fuse_ino_t ino, size_t size, off_t offse
         fuse_reply_buf(request, bytes, r);
 }
 
+struct write_reply {
+    fuse_req_t request; /* NULL once it is answered */
+    size_t size;
+};
+
+static void reply_written(void *context)
+{
+    struct write_reply *reply = context;
+
+    loop_watch(NULL);
+    fuse_reply_write(TAKE(reply->request), reply->size);
+}
+
+/* Waking the writer takes longer than copying its bytes, so it is answered first if it can be. */
 static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size_t size,
                      off_t offset, struct fuse_file_info *file)
 {
     struct served *served = served_of(request);
     unsigned flags = (file->writepage ? WRITE_MAPPED : 0) |
                      (loop_drops_privileges() ? WRITE_DROP_PRIVILEGES : 0);
+    struct write_reply reply = {request, size};
 
     if (file->writepage) {
         HOLD(&served->lock);
         table_add(&served->mapped, ino);
     }
-    int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags);
+    int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags,
+                            &(struct receipt){reply_written, &reply});
     if (r < 0 && file->writepage)
         served->mapped_refusal = r;
-    if (r < 0)
+    if (reply.request && r < 0)
         reply_status(request, r);
-    else
-        fuse_reply_write(request, size);
+    else if (reply.request)
+        reply_written(&reply);
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t ino, int mode, off_t offset, off_t size,

@@ -180,6 +180,18 @@ int space_append(struct workspace *ws, struct slice bytes, bool must, uint64_t *
     return r == -ENOSPC || r == -EDQUOT ? make_room_on_disk(ws) : r;
 }
 
+bool space_reserve(struct workspace *ws, size_t size)
+{
+    return !ws->spool_closed && fits(ws, MAX(size, SPOOL_RESERVE)) &&
+           spool_reserve(ws->spool, size);
+}
+
+int space_append_reserved(struct workspace *ws, struct slice bytes, uint64_t *address)
+{
+    database_break(ws->db, spool_append(ws->spool, bytes, address));
+    return database_status(ws->db);
+}
+
 int workspace_space(struct workspace *ws, struct statvfs *space)
 {
     HOLD(&ws->lock);

@@ -24,5 +24,10 @@ int space_append(struct workspace *ws, struct slice bytes, bool must, uint64_t *
 /* The same without regard to the limit. May give RETRY. */
 int space_append_past_limit(struct workspace *ws, struct slice bytes, uint64_t *address);
 
+/* True if a write can be promised: it is within the limit, and the disk has set room aside. */
+bool space_reserve(struct workspace *ws, size_t size);
+/* Keeps that promise, without letting the lock go. A failure is that of the whole cache. */
+int space_append_reserved(struct workspace *ws, struct slice bytes, uint64_t *address);
+
 /* Compacts the spool if most of it is dropped bytes. Call without the lock. */
 void space_tidy(struct workspace *ws);

@@ -77,8 +77,16 @@ enum {
     WRITE_DROP_PRIVILEGES = 2,
 };
 
+/* Lets a writer go on while its bytes are being copied. `send` is called at most once, under the
+ * workspace's lock, when only a failure of the whole cache could still refuse them. */
+struct receipt {
+    void (*send)(void *context);
+    void *context;
+};
+
+/* receipt may be NULL. */
 int workspace_write(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
-                    unsigned flags);
+                    unsigned flags, const struct receipt *receipt);
 /* mode is that of fallocate. Nothing is reserved. */
 int workspace_allocate(struct workspace *ws, uint64_t ino, int mode, uint64_t offset,
                        uint64_t size);

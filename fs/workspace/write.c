@@ -26,7 +26,7 @@ static void touch_content(struct workspace *ws, struct node *node)
 }
 
 static int write_bytes(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
-                       unsigned flags, bool past_limit)
+                       unsigned flags, const struct receipt *receipt, bool past_limit)
 {
     struct piece piece = {ino, offset, bytes.size, ws->state.gen, PIECE_SPOOLED};
     bool mapped = flags & WRITE_MAPPED;
@@ -37,11 +37,17 @@ static int write_bytes(struct workspace *ws, uint64_t ino, uint64_t offset, stru
     TRY(node_get_file(ws, ino, &node));
     if (!mapped)
         TRY(check_quota(ws, node, offset, bytes.size));
-    TRY(space_append(ws, bytes, past_limit, &piece.address));
+    if (receipt && space_reserve(ws, bytes.size)) {
+        touch_content(ws, node);
+        receipt->send(receipt->context);
+        TRY(space_append_reserved(ws, bytes, &piece.address));
+    } else {
+        TRY(space_append(ws, bytes, past_limit, &piece.address));
+        touch_content(ws, node);
+    }
 
     node->size = MAX(node->size, piece_end(&piece));
     overlay_put(ws, node, &piece);
-    touch_content(ws, node);
     if (flags & WRITE_DROP_PRIVILEGES)
         node_drop_privileges(node);
     stager_notice(ws, node, offset);
@@ -49,14 +55,14 @@ static int write_bytes(struct workspace *ws, uint64_t ino, uint64_t offset, stru
 }
 
 int workspace_write(struct workspace *ws, uint64_t ino, uint64_t offset, struct slice bytes,
-                    unsigned flags)
+                    unsigned flags, const struct receipt *receipt)
 {
     TRY(check_range(offset, bytes.size));
     if (!bytes.size)
         return 0;
-    int r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, false));
+    int r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, receipt, false));
     if (r == -ENOSPC && (flags & WRITE_MAPPED))
-        r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, true));
+        r = OPERATE(ws, write_bytes(ws, ino, offset, bytes, flags, NULL, true));
     return r;
 }
 

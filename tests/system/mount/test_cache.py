@@ -187,3 +187,18 @@ def test_a_commit_that_cannot_take_mapped_pages_is_no_success(berthfs, directory
             mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
             assert "shared mappings" in berthfs("commit", mount.path, status=1).stderr
     mount.unmount("--discard")
+
+
+def test_a_write_that_was_accepted_survives_someone_else_filling_the_disk(
+        berthfs, directory_volume, small_disk):
+    accepted = b""
+    with berthfs.mount(directory_volume, "--no-stage", cache=small_disk / "cache") as mount:
+        with open(mount / "log", "wb", buffering=0) as log:
+            accepted += b"first"[:log.write(b"first")]
+            with fails_with(errno.ENOSPC):
+                (small_disk / "hog").write_bytes(bytes(64 << 20))
+            with fails_with(errno.ENOSPC):
+                for number in range(200):
+                    block = megabyte(number)[:100_000]
+                    accepted += block[:log.write(block)]
+    assert berthfs.stored_files(directory_volume) == {"log": accepted}

@@ -217,6 +217,13 @@ void desk_fill(struct buf *out, size_t size, uint64_t seed)
     }
 }
 
+static void count_receipt(void *context)
+{
+    struct desk *desk = context;
+
+    desk->receipts++;
+}
+
 int desk_write(struct desk *desk, const char *path, uint64_t offset, size_t size, uint64_t seed)
 {
     AUTO_BUF bytes = {0};
@@ -226,7 +233,8 @@ int desk_write(struct desk *desk, const char *path, uint64_t offset, size_t size
         TRY(desk_make(desk, path, S_IFREG));
     TRY(desk_find(desk, path, &status));
     desk_fill(&bytes, size, seed);
-    return workspace_write(desk->ws, status.st_ino, offset, buf_slice(&bytes), 0);
+    return workspace_write(desk->ws, status.st_ino, offset, buf_slice(&bytes), 0,
+                           &(struct receipt){count_receipt, desk});
 }
 
 int desk_truncate(struct desk *desk, const char *path, off_t size)

@@ -15,6 +15,7 @@ struct desk {
     struct place *place;
     struct session *session;
     struct workspace *ws;
+    unsigned receipts; /* for writes that were answered before they were done */
 };
 #define AUTO_DESK SCOPED(desk_release) struct desk
 

@@ -1,4 +1,7 @@
-/* Making room in a cache that has filled. */
+/* Making room in a cache that has filled, and keeping room that was promised. */
+#include <signal.h>
+#include <sys/resource.h>
+
 #include "fs/workspace/stager.h"
 #include "store/base/log.h"
 #include "tests/unit/fs/desk.h"
@@ -31,12 +34,45 @@ static void an_outage_is_forgotten_once_nothing_waits_for_it_to_end(void **state
     }
 }
 
+static int write_to_failing_disk(struct desk *desk, const char *path, uint64_t offset)
+{
+    struct rlimit usual;
+
+    getrlimit(RLIMIT_FSIZE, &usual);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, usual.rlim_max});
+    int r = desk_write(desk, path, offset, 5000, 3);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    return r;
+}
+
+static void an_answered_write_that_fails_stops_the_cache_and_spares_what_was_synced(void **state)
+{
+    OWNED(ram_store) *store = ram_store_new();
+    AUTO_DESK desk = {store};
+
+    desk_open(&desk);
+    check(desk_write(&desk, "file", 0, 5000, 1));
+    check(desk_write(&desk, "file", 5000, 5000, 2));
+    check(workspace_sync(desk.ws));
+    char *synced = desk_list(&desk, NULL, false);
+
+    desk.receipts = 0;
+    assert_int_equal(write_to_failing_disk(&desk, "file", 10000), -EFBIG);
+    assert_int_equal(desk.receipts, 1);
+    assert_int_equal(workspace_sync(desk.ws), -EFBIG);
+    assert_int_equal(desk_unmount(&desk, NULL), -EFBIG);
+    check(desk_recover(&desk, NULL));
+    check_same(desk_list_stored(store, "main", NULL, false), synced);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_outage_is_forgotten_once_nothing_waits_for_it_to_end),
+        cmocka_unit_test(an_answered_write_that_fails_stops_the_cache_and_spares_what_was_synced),
     };
 
+    signal(SIGXFSZ, SIG_IGN);
     log_configure(LOG_LEVEL_ERROR, false);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
