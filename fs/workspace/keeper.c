@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "fs/workspace/nodes.h"
 #include "fs/workspace/space.h"
 #include "fs/workspace/stager.h"
 #include "fs/workspace/sync.h"
@@ -43,6 +44,7 @@ static void run_round(struct workspace *ws, struct keeper *keeper)
     if (busy) {
         sync_and_tidy(ws, keeper);
     } else if (keeper->quiet_rounds == QUIET_ROUNDS_TO_TRIM) {
+        nodes_trim_to(ws, 0);
         database_trim(ws->db);
         if (keeper->checkpointer)
             database_trim(keeper->checkpointer);

@@ -224,12 +224,17 @@ static void write_back(struct workspace *ws, struct cached_node *cached)
     cached->unsaved = false;
 }
 
-void nodes_trim(struct workspace *ws)
+void nodes_trim_to(struct workspace *ws, size_t count)
 {
-    while (ws->nodes.by_ino.count > NODES_IN_MEMORY) {
+    while (ws->nodes.by_ino.count > count) {
         write_back(ws, ws->nodes.oldest);
         evict(&ws->nodes, ws->nodes.oldest);
     }
+}
+
+void nodes_trim(struct workspace *ws)
+{
+    nodes_trim_to(ws, NODES_IN_MEMORY);
 }
 
 void nodes_write_back(struct workspace *ws)

@@ -35,5 +35,6 @@ void node_reap(struct workspace *ws, struct node *node);
 void nodes_reap_all(struct workspace *ws);
 
 void nodes_trim(struct workspace *ws);
+void nodes_trim_to(struct workspace *ws, size_t count);
 void nodes_write_back(struct workspace *ws);
 void nodes_release(struct node_cache *cache);
