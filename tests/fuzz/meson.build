@@ -3,7 +3,7 @@ if not cmocka.found()
 endif
 fuzz_support = static_library('fuzz-support', 'fuzz.c', dependencies: test_backends)
 fuzzers = []
-foreach name : ['entry', 'head', 'pack', 'rules', 'tree']
+foreach name : ['entry', 'head', 'pack', 'rules', 'text', 'tree']
   fuzzers += executable('fuzz-' + name, 'fuzz_@0@.c'.format(name),
                         link_whole: fuzz_support, dependencies: test_backends,
                         link_args: ['-fsanitize=fuzzer', '-Wl,--wrap=keys_hash'])
