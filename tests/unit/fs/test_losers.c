@@ -33,6 +33,16 @@ static void collect(struct ram_store *store)
     check(volume_gc(volume, &options, &report));
 }
 
+static void clone_after_staging(struct desk *original, struct desk *twin)
+{
+    desk_open(original);
+    check(desk_write(original, "staged", 0, 5000, 3));
+    desk_stage(original);
+    check(workspace_sync(original->ws));
+    desk_copy_cache(original, twin);
+    desk_open(twin);
+}
+
 static void a_displaced_twin_keeps_its_work_on_a_rescue_branch(void **state)
 {
     OWNED(ram_store) *store = old_store();
@@ -40,12 +50,7 @@ static void a_displaced_twin_keeps_its_work_on_a_rescue_branch(void **state)
     AUTO_DESK twin = {store};
     AUTO_REPORT report = {0};
 
-    desk_open(&original);
-    check(desk_write(&original, "staged", 0, 5000, 3));
-    desk_stage(&original);
-    check(workspace_sync(original.ws));
-    desk_copy_cache(&original, &twin);
-    desk_open(&twin);
+    clone_after_staging(&original, &twin);
     check(desk_remove(&twin, "staged"));
     check(desk_write(&twin, "twin", 0, 500, 4));
     char *twins = desk_list(&twin, NULL, false);
@@ -219,12 +224,7 @@ static void a_twin_with_the_same_token_deletes_no_pack_that_was_committed(void *
     AUTO_DESK twin = {store};
     AUTO_REPORT report = {0};
 
-    desk_open(&original);
-    check(desk_write(&original, "staged", 0, 5000, 3));
-    desk_stage(&original);
-    check(workspace_sync(original.ws));
-    desk_copy_cache(&original, &twin);
-    desk_open(&twin);
+    clone_after_staging(&original, &twin);
     original.ws->lease->token = twin.ws->lease->token;
 
     check(desk_commit(&twin, NULL));
