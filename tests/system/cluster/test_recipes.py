@@ -1,4 +1,4 @@
-"""The bucket policy, the systemd unit and the Vercel Sandbox recipe."""
+"""The quick start, the bucket policy, the systemd unit and the Vercel Sandbox recipe."""
 
 import json
 import os
@@ -14,6 +14,20 @@ from harness.needs import need_programs, need_root
 from harness.program import BUILD, PROGRAM, SOURCE
 
 CONTRIB = SOURCE / "contrib"
+
+
+def test_the_quick_start_runs_the_main_job_and_leaves_nothing(berthfs, scratch, tmp_path):
+    """On the build under test, which must neither change nor cause an installation."""
+    stubs = scratch / "stubs"
+    stubs.mkdir()
+    for name in ("apt-get", "sudo", "ninja"):
+        (stubs / name).symlink_to("/bin/true")
+    done = berthfs.tool(CONTRIB / "quickstart", env={
+        "BERTHFS_BUILD": str(BUILD), "TMPDIR": str(tmp_path),
+        "PATH": f"{stubs}:{berthfs.env['PATH']}"})
+    assert re.search(r"Committed version 1 on main: \d+ created, .* 1 left out", done.stdout)
+    assert "$ ls elsewhere \nLICENSE\nstore\n" in done.stdout
+    assert not list(tmp_path.iterdir())
 
 
 def test_the_bucket_policy_allows_all_the_work_and_no_more(berthfs, minio, s3_volume, tmp_path):
