@@ -3,8 +3,10 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "store/base/file.h"
 #include "store/base/table.h"
@@ -22,6 +24,7 @@ struct segment {
 struct spool {
     char *directory;
     int directory_fd;
+    bool can_reserve;
     uint64_t segment_size;
     struct table segments;
     uint32_t last_id;
@@ -98,6 +101,17 @@ static int find_segments(struct spool *spool)
     return 0;
 }
 
+/* Others may accept fallocate and run out all the same, as btrfs does when an append makes it copy
+ * the last block. */
+static bool keeps_reservations(int fd)
+{
+    struct statfs disk;
+
+    return fstatfs(fd, &disk) == 0 &&
+           (disk.f_type == EXT4_SUPER_MAGIC || disk.f_type == XFS_SUPER_MAGIC ||
+            disk.f_type == TMPFS_MAGIC);
+}
+
 int spool_open(const char *directory, uint64_t segment_size, struct spool **out)
 {
     OWNED(spool) *spool = memory_new(sizeof(*spool));
@@ -109,6 +123,7 @@ int spool_open(const char *directory, uint64_t segment_size, struct spool **out)
     spool->directory_fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (spool->directory_fd < 0)
         return fail_system("cannot open %s", directory);
+    spool->can_reserve = keeps_reservations(spool->directory_fd);
     TRY(find_segments(spool));
     *out = TAKE(spool);
     return 0;
@@ -164,7 +179,7 @@ int spool_append(struct spool *spool, struct slice bytes, uint64_t *address)
 
 bool spool_reserve(struct spool *spool, size_t size)
 {
-    if (spool->append_fd < 0)
+    if (!spool->can_reserve || spool->append_fd < 0)
         return false;
     uint64_t start = find(spool, spool->last_id)->size;
     uint64_t end = MAX(start + size, MIN(start + SPOOL_RESERVE, spool->segment_size));

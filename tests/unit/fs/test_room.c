@@ -1,10 +1,21 @@
 /* Making room in a cache that has filled, and keeping room that was promised. */
+#include <linux/magic.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <sys/vfs.h>
 
 #include "fs/workspace/stager.h"
 #include "store/base/log.h"
 #include "tests/unit/fs/desk.h"
+
+static unsigned disk_type = TMPFS_MAGIC;
+
+/* Takes the place of the C library's. */
+int fstatfs(int fd, struct statfs *disk)
+{
+    *disk = (struct statfs){.f_type = disk_type};
+    return 0;
+}
 
 static int stage_all(struct workspace *ws)
 {
@@ -65,11 +76,31 @@ static void an_answered_write_that_fails_stops_the_cache_and_spares_what_was_syn
     check_same(desk_list_stored(store, "main", NULL, false), synced);
 }
 
+static void a_disk_that_copies_on_write_gets_no_promises(void **state)
+{
+    OWNED(ram_store) *store = ram_store_new();
+    AUTO_DESK desk = {store};
+
+    disk_type = BTRFS_SUPER_MAGIC;
+    desk_open(&desk);
+    disk_type = TMPFS_MAGIC;
+    check(desk_write(&desk, "file", 0, 5000, 1));
+    check(workspace_sync(desk.ws));
+    assert_int_equal(write_to_failing_disk(&desk, "file", 5000), -EFBIG);
+    assert_int_equal(desk.receipts, 0);
+    check(desk_write(&desk, "file", 5000, 5000, 2));
+    char *wanted = desk_list(&desk, NULL, false);
+
+    check(desk_unmount(&desk, NULL));
+    check_same(desk_list_stored(store, "main", NULL, false), wanted);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_outage_is_forgotten_once_nothing_waits_for_it_to_end),
         cmocka_unit_test(an_answered_write_that_fails_stops_the_cache_and_spares_what_was_synced),
+        cmocka_unit_test(a_disk_that_copies_on_write_gets_no_promises),
     };
 
     signal(SIGXFSZ, SIG_IGN);
