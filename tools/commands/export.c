@@ -153,6 +153,17 @@ static int write_to_file(struct exporter *exporter, const char *file)
     return r;
 }
 
+/* Under a name such as /dev/stdout too, or the report would be written into the archive. */
+static bool is_standard_output(const char *file)
+{
+    struct stat named;
+    struct stat output;
+
+    return strcmp(file, "-") == 0 ||
+           (stat(file, &named) == 0 && fstat(STDOUT_FILENO, &output) == 0 &&
+            named.st_dev == output.st_dev && named.st_ino == output.st_ino);
+}
+
 static int export_version(struct reading *reading)
 {
     SCOPED(exporter_release) struct exporter exporter = {reading};
@@ -162,7 +173,7 @@ static int export_version(struct reading *reading)
     if (!args_flag(reading->args, &option_with_secrets))
         TRY(secrets_rules(&exporter.secrets));
     TRY(choose_paths(&exporter));
-    if (strcmp(file, "-") == 0)
+    if (is_standard_output(file))
         return write_archive(&exporter, STDOUT_FILENO, "standard output");
     TRY(write_to_file(&exporter, file));
     output_set("files", json_integer((json_int_t)exporter.files));
@@ -174,7 +185,7 @@ static int export_version(struct reading *reading)
 
 static int run(struct args *args)
 {
-    if (strcmp(args_operand(args, 1), "-") == 0 && (output_is_json() || isatty(STDOUT_FILENO)))
+    if (is_standard_output(args_operand(args, 1)) && (output_is_json() || isatty(STDOUT_FILENO)))
         return fail(E_USAGE, "an archive cannot share standard output with %s; name a file",
                     output_is_json() ? "--json" : "a terminal");
     return read_version(args, NULL, export_version);

@@ -114,6 +114,15 @@ def test_a_failed_export_leaves_the_old_file(berthfs, tmp_path):
     assert trees.read_files(tmp_path / "out") == {"e.tar": b"old"}
 
 
+def test_an_export_to_standard_output_by_name_holds_only_the_archive(berthfs, vol, tmp_path):
+    archive = berthfs("export", vol, "-").data
+    assert berthfs("export", vol, "/dev/stdout").data == archive
+    with open(tmp_path / "out.tar", "wb") as file:
+        berthfs("export", vol, "/dev/stdout", stdout=file)
+    assert (tmp_path / "out.tar").read_bytes() == archive
+    berthfs("export", vol, "/dev/stdout", "--json", status=2)
+
+
 def test_an_export_to_a_full_disk_fails(berthfs, vol):
     with open("/dev/full", "wb") as full:
         assert "No space" in berthfs("export", vol, "-", stdout=full, status=1).stderr
