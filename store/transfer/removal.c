@@ -114,6 +114,7 @@ int remove_out_of_scope(struct volume *volume, struct rules *rules, struct edit 
     struct rewriting rewriting = {rules, buf_slice(&encoded)};
 
     edit.lease.lock = LOCK_EXCLUSIVE;
+    edit.needs_branch = true;
     edit.apply = apply_rewrite;
     edit.context = &rewriting;
     return volume_edit(volume, &edit, version);

@@ -36,6 +36,7 @@ static struct edit edit_of(const struct history_target *target, const char *reas
         .reason = reason,
         .message = target->message ? target->message : message,
         .idempotency_key = target->idempotency_key,
+        .needs_branch = true,
         .context = combination,
     };
 }

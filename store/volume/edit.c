@@ -146,8 +146,11 @@ static int edit_until_published(struct editing *editing, struct version *version
 int volume_edit(struct volume *volume, const struct edit *edit, struct version *version)
 {
     OWNED(lease) *lease = NULL;
+    AUTO_VERSION tip = {0};
 
     TRY(proposal_check(edit->message, edit->idempotency_key));
+    if (edit->needs_branch)
+        TRY(volume_resolve(volume, edit->lease.branch, &tip));
     TRY(lease_acquire(volume, &edit->lease, &lease));
     lease_keep_alive(lease, NULL);
 

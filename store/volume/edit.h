@@ -28,6 +28,7 @@ struct edit {
     const char *reason;
     const char *message;
     const char *idempotency_key; /* one in use is -EEXIST: see volume_find_key */
+    bool needs_branch;           /* one that does not exist is refused, not started */
     bool ignores_base;           /* its tree, which may be damaged, is not read: both are zeroed */
     int (*apply)(void *context, struct draft *draft);
     void *context;
