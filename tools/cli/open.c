@@ -1,6 +1,7 @@
 /* Volumes and rules from the shared options. */
 #include "fs/control/mountpoint.h"
 #include "store/base/file.h"
+#include "store/volume/names.h"
 #include "tools/cli/options.h"
 
 enum {
@@ -22,10 +23,32 @@ static int read_new_policy(const struct args *args, struct policy *policy)
     return 0;
 }
 
-int args_volume_options(struct args *args, enum volume_need need, struct volume_options *options)
+/* An empty mount would otherwise pass for the place of a new volume. */
+static int refuse_mount(const char *location)
+{
+    AUTO_FREE char *directory = NULL;
+
+    if (mountpoint_resolve(location, &directory) < 0 || mountpoint_find(directory, NULL) <= 0)
+        return 0;
+    return fail(E_USAGE, "%s is a mount, not a volume; `berthfs status` of it names its volume",
+                directory);
+}
+
+/* Before a volume is created for it. Only berthfs makes rescue branches, so they may just exist. */
+static int check_branch(const char *branch)
+{
+    return branch && strncmp(branch, RESCUE_PREFIX, strlen(RESCUE_PREFIX)) != 0 ? name_check(branch)
+                                                                                : 0;
+}
+
+int args_volume_options(struct args *args, const char *location, enum volume_need need,
+                        struct volume_options *options)
 {
     const char *key_file = args_text(args, &option_key_file);
 
+    TRY(refuse_mount(location));
+    if (need == VOLUME_OR_NEW)
+        TRY(check_branch(args_text(args, &option_branch)));
     if (key_file)
         TRY(user_key_load(key_file, &args->key));
     TRY(read_new_policy(args, &args->new_policy));
@@ -38,24 +61,12 @@ int args_volume_options(struct args *args, enum volume_need need, struct volume_
     return 0;
 }
 
-/* An empty mount would otherwise pass for the place of a new volume. */
-static int refuse_mount(const char *location)
-{
-    AUTO_FREE char *directory = NULL;
-
-    if (mountpoint_resolve(location, &directory) < 0 || mountpoint_find(directory, NULL) <= 0)
-        return 0;
-    return fail(E_USAGE, "%s is a mount, not a volume; `berthfs status` of it names its volume",
-                directory);
-}
-
 int args_open_volume(struct args *args, const char *location, enum volume_need need,
                      struct volume **out)
 {
     struct volume_options options;
 
-    TRY(refuse_mount(location));
-    TRY(args_volume_options(args, need, &options));
+    TRY(args_volume_options(args, location, need, &options));
     return volume_open(location, &options, out);
 }
 

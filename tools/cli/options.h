@@ -28,7 +28,8 @@ int64_t args_timeout(const struct args *args);
 /* What --at names, or else --branch, or else NULL for the default branch. */
 const char *args_revision(const struct args *args);
 /* Loads the key and the policy for a new volume, which live as long as args. */
-int args_volume_options(struct args *args, enum volume_need need, struct volume_options *options);
+int args_volume_options(struct args *args, const char *location, enum volume_need need,
+                        struct volume_options *options);
 int args_open_volume(struct args *args, const char *location, enum volume_need need,
                      struct volume **out);
 /* Gives NULL if no rule option was given. */

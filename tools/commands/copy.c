@@ -22,7 +22,7 @@ static int open_target(struct args *args, struct volume **out)
     struct volume_options options;
     struct user_key key;
 
-    TRY(args_volume_options(args, VOLUME_OR_NEW, &options));
+    TRY(args_volume_options(args, args_operand(args, 1), VOLUME_OR_NEW, &options));
     if (key_file)
         TRY(user_key_load(key_file, &key));
     if (key_file || args_flag(args, &option_to_plain))

@@ -35,7 +35,7 @@ static int run(struct args *args)
     struct volume_options options;
     struct destruction done;
 
-    TRY(args_volume_options(args, VOLUME_EXISTING, &options));
+    TRY(args_volume_options(args, args_operand(args, 0), VOLUME_EXISTING, &options));
     TRY(backend_open(args_operand(args, 0), options.timeout_ms, &backend));
     text_json_set(output_object(), "volume", backend->location);
     if (!args_flag(args, &option_yes))

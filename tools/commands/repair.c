@@ -64,7 +64,7 @@ static int run(struct args *args)
     OWNED(backend) *backend = NULL;
     AUTO_REPAIR_REPORT report = {0};
 
-    TRY(args_volume_options(args, VOLUME_EXISTING, &options));
+    TRY(args_volume_options(args, args_operand(args, 0), VOLUME_EXISTING, &options));
     TRY(backend_open(args_operand(args, 0), options.timeout_ms, &backend));
     text_json_set(output_object(), "volume", backend->location);
     TRY(volume_repair(backend, options.key, dry_run, &report));

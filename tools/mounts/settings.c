@@ -154,5 +154,6 @@ int mount_settings_read(struct args *args, struct mount_settings *settings)
     TRY(read_lists(args, options));
     TRY(read_operands(args, settings));
     bool writes = settings->directory && !options->read_only;
-    return args_volume_options(args, writes ? VOLUME_OR_NEW : VOLUME_EXISTING, &options->volume);
+    return args_volume_options(args, options->location, writes ? VOLUME_OR_NEW : VOLUME_EXISTING,
+                               &options->volume);
 }

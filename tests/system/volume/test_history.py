@@ -97,6 +97,23 @@ def test_a_missing_volume_is_not_created(berthfs, directory_volume, command):
     assert not Path(directory_volume).exists()
 
 
+def test_no_volume_is_created_for_a_bad_branch_name(berthfs, tmp_path):
+    for command, *operands in ["put", "-", "file"], ["mount", tmp_path]:
+        refusal = berthfs(command, berthfs.scratch / "new", *operands, "--branch", "a b", status=2)
+        assert "spaces" in refusal.stderr
+    assert not (berthfs.scratch / "new").exists()
+
+
+def test_an_empty_mount_is_not_taken_for_a_new_volume(berthfs, directory_volume, tmp_path):
+    source = str(berthfs.new_path("source"))
+    put(berthfs, source, {"a": "1"})
+    with berthfs.mount(directory_volume) as mount:
+        for words in (["put", mount.path, "-", "file"], ["copy", source, mount.path],
+                      ["mount", mount.path, tmp_path], ["repair", mount.path]):
+            assert "is a mount" in berthfs(*words, status=2).stderr
+        assert not os.listdir(mount.path)
+
+
 def test_a_store_that_ignores_conditions_is_refused(berthfs, s3_volume, proxy, minio):
     proxy.ignore_conditions = True
     assert "conditional writes" in berthfs("policy", s3_volume, "--keep", "1d", status=1).stderr
