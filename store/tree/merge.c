@@ -60,8 +60,7 @@ static void note_conflict(struct merger *merger)
 {
     const struct buf *path = &merger->comparison.path;
 
-    if (!merger->merge->keep_both && merger->conflict_count++ < CONFLICTS_NAMED &&
-        merger->conflicts)
+    if (merger->conflict_count++ < CONFLICTS_NAMED && merger->conflicts)
         strings_add(merger->conflicts, path->size ? buf_string(path) : "/");
 }
 
@@ -305,7 +304,7 @@ int tree_merge(struct writer *writer, const struct merge *merge, struct tree *ou
     /* Two first versions each made up a root, which is nobody's change. */
     if (root->conflict && base)
         note_conflict(&merger);
-    if (merger.conflict_count)
+    if (merger.conflict_count && !merge->keep_both)
         return fail(E_CONFLICT, "both sides changed %llu path%s",
                     (unsigned long long)merger.conflict_count,
                     merger.conflict_count == 1 ? "" : "s");

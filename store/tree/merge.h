@@ -8,8 +8,8 @@ struct merge {
     const struct tree *ours;
     const struct tree *theirs;
     struct inode_range *inodes; /* for when one number would name two objects */
-    /* If set, nothing conflicts: ours keeps the path, and theirs is kept beside it under its name
-     * with this suffix. A change wins over a deletion. */
+    /* If set, conflicts are only named: ours keeps the path, and theirs is kept beside it under
+     * its name with this suffix. A change wins over a deletion. */
     const char *keep_both;
 };
 

@@ -58,7 +58,7 @@ def test_a_conflicting_merge_names_the_paths(berthfs, directory_volume):
 
     assert berthfs.json("merge", volume, "side", status=4)["conflicts"] == ["d/a"]
     assert get(berthfs, volume) == {"d/a": "main"}
-    berthfs("merge", volume, "side", "--keep-both")
+    assert berthfs.json("merge", volume, "side", "--keep-both")["conflicts"] == ["d/a"]
     assert get(berthfs, volume) == {"d/a": "main", "d/a.conflict-2": "side", "b": "2"}
 
 
