@@ -40,7 +40,7 @@ void log_write(enum log_level level, const char *format, ...)
     if (as_json) {
         AUTO_JSON *event = json_pack("{ss ss so}", "time", units_instant(clock_wall_ms()).text,
                                      "level", names[level], "message", text_json(message));
-        AUTO_FREE char *text = json_dumps(event, JSON_COMPACT);
+        AUTO_FREE char *text = json_dumps(event, JSON_COMPACT | JSON_ENSURE_ASCII);
         buf_printf(&line, "%s", text ? text : "{}");
     } else {
         if (logs_to_file())

@@ -130,7 +130,8 @@ void output_set(const char *key, json_t *value)
 
 static int write_json(const char *before, const json_t *value, size_t flags)
 {
-    AUTO_FREE char *text = json_dumps(value, JSON_COMPACT | JSON_ENCODE_ANY | flags);
+    AUTO_FREE char *text =
+        json_dumps(value, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY | flags);
 
     TRY(output_bytes(slice_of_string(before)));
     return output_bytes(slice_of_string(text ? text : "null"));

@@ -150,6 +150,9 @@ def test_names_cannot_steer_a_terminal_or_break_json(berthfs, vol):
     assert berthfs("ls", "-l", vol).stdout.startswith("-rw-r--r-- ")
     assert "\x1b" not in berthfs("cat", vol, name + b"2", status=1).stderr
     assert bytes.fromhex(berthfs.json("ls", vol)["entries"][0]["path_hex"]) == name
+    put(berthfs, vol, "b\u009b2J")
+    listing = berthfs("ls", vol, "--json")
+    assert listing.data.isascii() and listing.json["entries"][1]["path"] == "b\u009b2J"
 
 
 def test_get_writes_nothing_outside_its_target(berthfs, vol, tmp_path):
