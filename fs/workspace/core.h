@@ -37,6 +37,7 @@ struct node_cache {
     struct cached_node *newest;
     struct cached_node *oldest;
     struct inos unsaved;
+    bool used; /* since the keeper last looked */
 };
 
 struct workspace {

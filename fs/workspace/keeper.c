@@ -40,7 +40,8 @@ static void run_round(struct workspace *ws, struct keeper *keeper)
 
     stager_prod(ws);
     space_divide(ws, 0);
-    keeper->quiet_rounds = busy ? 0 : keeper->quiet_rounds + 1;
+    keeper->quiet_rounds = busy || ws->nodes.used ? 0 : keeper->quiet_rounds + 1;
+    ws->nodes.used = false;
     if (busy) {
         sync_and_tidy(ws, keeper);
     } else if (keeper->quiet_rounds == QUIET_ROUNDS_TO_TRIM) {

@@ -52,6 +52,7 @@ int node_get(struct workspace *ws, uint64_t ino, struct node **out)
 {
     const struct table_slot *slot = ino ? table_find(&ws->nodes.by_ino, ino) : NULL;
 
+    ws->nodes.used = true;
     if (slot) {
         unlist(&ws->nodes, slot->pointer);
         list_as_newest(&ws->nodes, slot->pointer);
