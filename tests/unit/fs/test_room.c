@@ -11,9 +11,9 @@
 static unsigned disk_type = TMPFS_MAGIC;
 
 /* Takes the place of the C library's. */
-int fstatfs(int fd, struct statfs *disk)
+int fstatfs(int fildes, struct statfs *buf)
 {
-    *disk = (struct statfs){.f_type = disk_type};
+    *buf = (struct statfs){.f_type = disk_type};
     return 0;
 }
 
