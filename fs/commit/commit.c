@@ -50,10 +50,10 @@ static void report_outcome(struct report *report, struct outcome *outcome)
 static int find_repeat(struct session *session, const char *key, struct version *version)
 {
     TRY(volume_refresh(session->volume));
-    int r = volume_find_key(session->volume, key, version);
+    int r = volume_key_used(session->volume, key, version);
 
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
+    if (r <= 0)
+        return r;
     if (session_has_work(session))
         return fail(EEXIST,
                     "the idempotency key was used for version %" PRIu64

@@ -41,26 +41,19 @@ static struct edit edit_of(const struct history_target *target, const char *reas
     };
 }
 
-/* Returns 1 with the version that an earlier run with the same key made, else 0. */
-static int find_earlier(struct volume *volume, const char *key, struct version *version)
-{
-    int r = key ? volume_find_key(volume, key, version) : -ENOENT;
-
-    return r == -ENOENT ? 0 : r < 0 ? r : 1;
-}
-
 static int run_edit(struct volume *volume, const struct edit *edit, struct version *version)
 {
     TRY(proposal_check(edit->message, edit->idempotency_key));
-    int r = find_earlier(volume, edit->idempotency_key, version);
+    int r = volume_key_used(volume, edit->idempotency_key, version);
     if (r != 0)
         return r < 0 ? r : HISTORY_REPEATED;
     r = volume_edit(volume, edit, version);
     if (r == -EEXIST && edit->idempotency_key) {
         struct saved_error failure = {0};
         error_save(&failure, r);
-        return find_earlier(volume, edit->idempotency_key, version) == 1 ? HISTORY_REPEATED
-                                                                         : error_restore(&failure);
+        return volume_key_used(volume, edit->idempotency_key, version) == 1
+                   ? HISTORY_REPEATED
+                   : error_restore(&failure);
     }
     return r < 0 ? r : r == 1 ? HISTORY_COMMITTED : HISTORY_UNCHANGED;
 }

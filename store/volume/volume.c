@@ -228,3 +228,12 @@ int volume_find_key(struct volume *volume, const char *key, struct version *vers
 
     return volume_read(volume, read_keyed, &lookup);
 }
+
+int volume_key_used(struct volume *volume, const char *key, struct version *version)
+{
+    int r = key ? volume_find_key(volume, key, version) : -ENOENT;
+
+    if (r < 0)
+        return r == -ENOENT ? 0 : r;
+    return 1;
+}

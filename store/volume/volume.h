@@ -45,3 +45,5 @@ int volume_resolve(struct volume *volume, const char *revision, struct version *
 int volume_collected(struct volume *volume, uint64_t number);
 /* Finds the version committed with an idempotency key, or gives -ENOENT. */
 int volume_find_key(struct volume *volume, const char *key, struct version *version);
+/* The same as a question: 1 with the version, or 0 for a key that is unused or NULL. */
+int volume_key_used(struct volume *volume, const char *key, struct version *version);

@@ -29,8 +29,7 @@ static int find_earlier_run(struct supervision *supervision)
     if (!supervision->key)
         return 0;
     TRY(volume_open(supervision->options->location, &supervision->options->volume, &volume));
-    int r = volume_find_key(volume, supervision->key, &supervision->earlier);
-    return r == -ENOENT ? 0 : r;
+    return volume_key_used(volume, supervision->key, &supervision->earlier);
 }
 
 /* Whatever processes the command has left behind. Once this mount has ended, another may be on the

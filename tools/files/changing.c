@@ -105,16 +105,6 @@ static int make_watched(struct args *args, struct volume *volume, change_maker m
     return make(context, volume, edit, version);
 }
 
-/* Returns 1 with the version that has the idempotency key, or 0. */
-static int find_repeated(struct volume *volume, const char *key, struct version *version)
-{
-    int r = key ? volume_find_key(volume, key, version) : -ENOENT;
-
-    if (r < 0)
-        return r == -ENOENT ? 0 : r;
-    return 1;
-}
-
 int change_volume(struct args *args, enum volume_need need, change_maker make, void *context)
 {
     const char *key = args_text(args, &option_idempotency_key);
@@ -125,11 +115,11 @@ int change_volume(struct args *args, enum volume_need need, change_maker make, v
     TRY(proposal_check(args_text(args, &option_message), key));
     TRY(args_open_volume(args, args_operand(args, 0), need, &volume));
     output_volume(volume);
-    TRY(repeated = find_repeated(volume, key, &version));
+    TRY(repeated = volume_key_used(volume, key, &version));
     int r = repeated ? 0 : make_watched(args, volume, make, context, &version);
 
     if (r == -EEXIST)
-        TRY(repeated = find_repeated(volume, key, &version));
+        TRY(repeated = volume_key_used(volume, key, &version));
     if (r == 1)
         return report_committed(volume, &version);
     if (r < 0 && !repeated)
