@@ -119,30 +119,22 @@ static bool take_lead(struct worker *worker)
     return worker->leads;
 }
 
-static int64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
 /* False once there will be no more requests. */
 static bool receive(struct worker *worker)
 {
     struct loop *loop = worker->loop;
     struct pollfd waits[] = {{fuse_session_fd(loop->session), POLLIN}, {loop->stop_fd, POLLIN}};
-    int64_t soon = now_ns() + SPIN_NS;
+    int64_t soon = clock_fine_ns() + SPIN_NS;
     bool spins = loop->spins && loop->vain_spins < VAIN_SPINS;
 
     while (!loop->stopping) {
         int size = fuse_session_receive_buf(loop->session, &worker->request);
 
         if (size != -EAGAIN && size != -EINTR) {
-            loop->vain_spins = now_ns() < soon ? 0 : loop->vain_spins + 1;
+            loop->vain_spins = clock_fine_ns() < soon ? 0 : loop->vain_spins + 1;
             return size > 0;
         }
-        if (spins && now_ns() < soon)
+        if (spins && clock_fine_ns() < soon)
             sched_yield();
         else
             poll(waits, COUNT_OF(waits), -1);

@@ -2,19 +2,16 @@
 
 #include <ctype.h>
 #include <strings.h>
-#include <time.h>
 
 #include "store/backend/directory.h"
 #include "store/backend/s3.h"
 #include "store/backend/url.h"
 #include "store/backend/vercel.h"
+#include "store/base/clock.h"
 
 int64_t backend_stats_start(void)
 {
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    return clock_fine_ns() / 1000;
 }
 
 void backend_stats_count(struct backend_stats *stats, int64_t started, int r)

@@ -7,6 +7,7 @@
 #include <time.h>
 
 int64_t clock_steady_ms(void); /* never steps back, and counts a suspended machine's sleep */
+int64_t clock_fine_ns(void);   /* for timing short things */
 int64_t clock_wall_ms(void);
 struct timespec clock_wall(void);
 int time_order(struct timespec a, struct timespec b); /* as strcmp orders strings */
