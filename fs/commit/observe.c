@@ -15,11 +15,9 @@ struct preview {
 
 static int show_change(void *context, const struct change *change)
 {
-    static const char *const kinds[] = {
-        [CHANGE_CREATED] = "created", [CHANGE_UPDATED] = "updated", [CHANGE_DELETED] = "deleted"};
     const struct preview *preview = context;
 
-    return preview->visit(preview->context, kinds[change->kind], change->path,
+    return preview->visit(preview->context, change_kind_name(change->kind), change->path,
                           (change->after ? change->after : change->before)->attrs.mode);
 }
 

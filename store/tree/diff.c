@@ -9,6 +9,14 @@ struct differ {
     void *context;
 };
 
+const char *change_kind_name(enum change_kind kind)
+{
+    static const char *const names[] = {
+        [CHANGE_CREATED] = "created", [CHANGE_UPDATED] = "updated", [CHANGE_DELETED] = "deleted"};
+
+    return names[kind];
+}
+
 static int diff_name(void *context, struct slice name, const struct named *before,
                      const struct named *after);
 

@@ -10,6 +10,8 @@ enum change_kind {
     CHANGE_DELETED,
 };
 
+const char *change_kind_name(enum change_kind kind);
+
 /* Entries are resolved. A name that turns from a directory into something else, or back, is
  * deleted and then created. A directory is updated when its mode, owner or xattrs change: its
  * times do not count. Anything else is updated when its content changes, or any attribute but

@@ -24,8 +24,6 @@ static void set_counts(const struct change_counts *counts)
 
 static int print_change(void *context, const struct change *change)
 {
-    static const char *const words[] = {
-        [CHANGE_CREATED] = "created", [CHANGE_UPDATED] = "updated", [CHANGE_DELETED] = "deleted"};
     uint32_t mode = (change->after ? change->after : change->before)->attrs.mode;
     struct change_counts *counts = context;
 
@@ -33,10 +31,10 @@ static int print_change(void *context, const struct change *change)
     counts->updated += change->kind == CHANGE_UPDATED;
     counts->deleted += change->kind == CHANGE_DELETED;
     if (!output_is_json())
-        return output_line("%-8s %s%s", words[change->kind], change->path,
+        return output_line("%-8s %s%s", change_kind_name(change->kind), change->path,
                            S_ISDIR(mode) ? "/" : "");
-    json_t *item =
-        json_pack("{ssss}", "change", words[change->kind], "type", entry_type_name(mode));
+    json_t *item = json_pack("{ssss}", "change", change_kind_name(change->kind), "type",
+                             entry_type_name(mode));
 
     text_json_set(item, "path", change->path);
     return output_item(item);
