@@ -12,7 +12,6 @@
 #include "store/base/log.h"
 
 enum {
-    DYING_MS = 2000, /* how long a daemon that is ending may take to let its cache go */
     WATCH_MS = 5000,
 };
 
@@ -104,7 +103,8 @@ static int claim_cache(struct mount *mount)
 
     if (options->cache_dir) {
         TRY(check_outside(options->directory, options->cache_dir, "cache"));
-        TRY(place_claim(options->cache_dir, MAX(options->lock_wait_ms, DYING_MS), &mount->place));
+        TRY(place_claim(options->cache_dir, MAX(options->lock_wait_ms, PLACE_DYING_MS),
+                        &mount->place));
     } else {
         TRY(place_choose(mount->location, options->read_only ? "" : branch, &mount->place));
         TRY(check_outside(options->directory, mount->place->directory, "cache"));

@@ -4,10 +4,6 @@
 #include "fs/control/socket.h"
 #include "store/base/log.h"
 
-enum {
-    DYING_MS = 2000 /* how long a killed daemon may take to let its cache go */
-};
-
 char *recover_command(const struct mount_options *options, const char *location,
                       const char *cache_dir)
 {
@@ -110,7 +106,7 @@ static int recover_directory(const struct mount_options *options, const char *lo
 
     if (!place_has_files(directory))
         return 0;
-    int r = place_claim(directory, DYING_MS, &place);
+    int r = place_claim(directory, PLACE_DYING_MS, &place);
     if (r < 0)
         return r == -E_LOCKED && !options->cache_dir ? 0 : r;
     place->ours = !options->cache_dir;

@@ -7,6 +7,10 @@
 
 #include "store/base/memory.h"
 
+enum {
+    PLACE_DYING_MS = 2000 /* how long a daemon that is ending may take to let its cache go */
+};
+
 struct place {
     char *directory;
     char *files; /* the private folder */
