@@ -11,10 +11,6 @@
 
 #define READ_AHEAD_KIB "1024"
 
-enum {
-    FLUSH_ROUNDS = 16
-};
-
 struct connection {
     struct served served;
     const char *directory;
@@ -113,7 +109,7 @@ int connection_open(struct workspace *ws, const struct mount_options *options, c
 
     connection->served.ws = ws;
     connection->directory = options->directory;
-    pthread_mutex_init(&connection->served.lock, NULL);
+    mapped_init(&connection->served.mapped);
     pthread_mutex_init(&connection->flush_lock, NULL);
     fuse_set_log_func(keep_message);
     connection->session = new_session(&connection->served, options, source);
@@ -148,53 +144,17 @@ void connection_free(struct connection *connection)
     }
     if (connection->session)
         fuse_session_destroy(connection->session);
-    table_release(&connection->served.mapped);
-    pthread_mutex_destroy(&connection->served.lock);
+    mapped_release(&connection->served.mapped);
     pthread_mutex_destroy(&connection->flush_lock);
     free(connection);
 }
 
-static struct table take_mapped(struct served *served)
-{
-    HOLD(&served->lock);
-    struct table mapped = served->mapped;
-
-    served->mapped = (struct table){0};
-    return mapped;
-}
-
-/* Syncing the filesystem starts the kernel writing, which shows the files that have dirty pages;
- * syncing each of those waits for them. That is repeated until no further file shows up. */
 int connection_flush(struct connection *connection)
 {
     HOLD(&connection->flush_lock);
-    SCOPED(table_release) struct table synced = {0};
-    int missed = 0;
 
-    for (int round = 0; round < FLUSH_ROUNDS; round++) {
-        SCOPED(table_release) struct table mapped = take_mapped(&connection->served);
-        SCOPED(strings_release) struct strings paths = {0};
-        bool any_new = false;
-
-        for (size_t i = 0; i < mapped.capacity; i++) {
-            uint64_t ino = mapped.slots[i].key;
-
-            any_new |= ino && !table_find(&synced, ino);
-            if (ino)
-                table_add(&synced, ino);
-        }
-        if (round > 0 && !any_new && (!missed || round > 2))
-            break;
-        for (size_t i = 0; i < synced.capacity; i++)
-            if (synced.slots[i].key)
-                workspace_add_path(connection->served.ws, synced.slots[i].key, &paths);
-        missed = mountpoint_flush(connection->directory, connection->device, &paths);
-        TRY(missed);
-    }
-    int refusal = atomic_exchange(&connection->served.mapped_refusal, 0);
-    if (refusal)
-        return fail(-refusal, "the cache could not take them: %s", strerror(-refusal));
-    return missed ? fail(EIO, "%d mapped files could not be flushed", missed) : 0;
+    return mapped_flush(&connection->served.mapped, connection->served.ws, connection->directory,
+                        connection->device);
 }
 
 int connection_unmount(struct connection *connection, enum unmount_mode mode)

@@ -17,8 +17,7 @@ int connection_open(struct workspace *ws, const struct mount_options *options, c
 void connection_free(struct connection *connection);
 DEFINE_OWNED(connection);
 
-/* Returns once the workspace has what was written through shared mappings. Fails too if it has
- * refused any of that since the last call. */
+/* As mapped_flush, for any thread that serves no requests. */
 int connection_flush(struct connection *connection);
 /* Does nothing if the directory shows something else by now. */
 int connection_unmount(struct connection *connection, enum unmount_mode mode);

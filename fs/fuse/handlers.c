@@ -266,15 +266,12 @@ static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size
     unsigned flags = (file->writepage ? WRITE_MAPPED : 0) |
                      (loop_drops_privileges() ? WRITE_DROP_PRIVILEGES : 0);
     struct write_reply reply = {request, size};
+    unsigned side = file->writepage ? mapped_begin(&served->mapped, ino) : 0;
 
-    if (file->writepage) {
-        HOLD(&served->lock);
-        table_add(&served->mapped, ino);
-    }
     int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags,
                             &(struct receipt){reply_written, &reply});
-    if (r < 0 && file->writepage)
-        served->mapped_refusal = r;
+    if (file->writepage)
+        mapped_end(&served->mapped, side, r);
     if (reply.request && r < 0)
         reply_status(request, r);
     else if (reply.request)

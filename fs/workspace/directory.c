@@ -314,12 +314,17 @@ int workspace_list(struct workspace *ws, uint64_t ino, uint64_t cookie, bool hol
     return OPERATE(ws, list(ws, ino, cookie, hold, take, context));
 }
 
-void workspace_add_path(struct workspace *ws, uint64_t ino, struct strings *paths)
+static int find_path(struct workspace *ws, uint64_t ino, struct buf *path)
 {
-    HOLD(&ws->lock);
-    AUTO_BUF path = {0};
+    struct node *node;
 
-    child_add_path(ws->db, ino, &path);
-    if (path.size)
-        strings_add(paths, buf_string(&path));
+    if (node_get(ws, ino, &node) < 0 || node_is_nameless(node))
+        return -ENOENT;
+    child_add_path(ws->db, ino, path);
+    return 0;
+}
+
+int workspace_path(struct workspace *ws, uint64_t ino, struct buf *path)
+{
+    return OPERATE(ws, find_path(ws, ino, path));
 }

@@ -17,8 +17,9 @@ int workspace_lookup(struct workspace *ws, uint64_t parent, const char *name, st
 void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds);
 int workspace_stat(struct workspace *ws, uint64_t ino, struct stat *status);
 int workspace_readlink(struct workspace *ws, uint64_t ino, struct buf *target);
-/* Adds a path of the form "a/b" to a list, unless the inode has no name. */
-void workspace_add_path(struct workspace *ws, uint64_t ino, struct strings *paths);
+/* Gives a path of the form "a/b", or an empty one if none of the inode's names has been looked up.
+ * -ENOENT if it has no name left. */
+int workspace_path(struct workspace *ws, uint64_t ino, struct buf *path);
 
 /* Returns false, having taken nothing, when it has no room. Runs under the workspace's lock. */
 typedef bool (*listing_fn)(void *context, const char *name, const struct stat *status,

@@ -73,6 +73,30 @@ def test_a_user_without_root_mounts_commits_and_resumes(berthfs, volume, public_
     assert result.stdout.split() == ["one", "two", "65534:65534", "65534:65534"]
 
 
+def test_mapped_files_that_the_daemon_may_not_open_are_committed_whole(berthfs, public_program):
+    home = berthfs.new_directory("home")
+    os.chown(home, NOBODY, NOBODY)
+    program = """if True:
+        import mmap, os, subprocess
+        os.mkdir("here")
+        subprocess.run(["berthfs", "mount", "./volume", "here"], check=True)
+        with open("here/file", "w+b") as file:
+            file.truncate(1500 * 8192)
+            mapping = mmap.mmap(file.fileno(), 0)
+            os.fchmod(file.fileno(), 0)
+        for mark, mode in (b"1", 0o700), (b"2", 0):
+            os.chmod("here", mode)
+            mapping[::8192] = mark * 1500
+            subprocess.run(["berthfs", "commit", "here"], check=True)
+            stored = subprocess.check_output(["berthfs", "cat", "./volume", "file"])
+            assert stored[::8192] == mark * 1500, mark
+        mapping.close()
+        subprocess.run(["berthfs", "unmount", "here"], check=True)"""
+    env = {"HOME": str(home), "XDG_STATE_HOME": None, "BERTHFS_RUNTIME_DIR": f"{home}/run"}
+    with_own_devices(berthfs, "mknod -m 666 /dev/fuse c 10 229", *AS_NOBODY, "/usr/bin/python3",
+                     "-c", program, cwd=home, env=env)
+
+
 @pytest.mark.parametrize("prepare, user",
                          [("", []), ("mknod -m 600 /dev/fuse c 10 229", AS_NOBODY)],
                          ids=["absent", "closed"])
