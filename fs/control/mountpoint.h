@@ -3,7 +3,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <sys/types.h>
 
 #include "store/base/memory.h"
@@ -39,15 +38,10 @@ int mountpoint_probe(const char *directory, int timeout_ms);
 /* Detaches a berthfs mount whose daemon is gone, and returns 1; 0 if there is no mount. -EBUSY if
  * its daemon lives. */
 int mountpoint_clear_dead(const char *directory);
-
-/* The rest is for a mount's own daemon to call, from a thread that serves no requests, while it
- * still serves lookups, opens, writes and fsyncs. None of it keeps a killed daemon from dying, or
- * does anything if the device is no longer mounted on the directory. */
-
-/* Has the kernel queue the mount's dirty pages for the daemon, and does not wait for them. */
-int mountpoint_start_writeback(const char *directory, dev_t device);
-/* Returns once the daemon has read the requests that the kernel had ready for it. */
-int mountpoint_round_trip(const char *directory, dev_t device);
-/* Has one file's dirty pages written, and waits for the answers. False if a write failed, or if the
- * path, of the form "a/b", cannot be opened or leads to another inode by now. */
-bool mountpoint_sync_file(const char *directory, dev_t device, const char *path, uint64_t ino);
+/* Starts the kernel writing a living mount's dirty pages, and returns once the daemon has read the
+ * requests that were ready for it then. False if the directory does not show that device, or is
+ * closed to this user.
+ *
+ * For the daemon itself to call, from a thread that serves no requests. It does not keep a killed
+ * daemon from dying. */
+bool mountpoint_flush(const char *directory, dev_t device);

@@ -4,8 +4,7 @@
 #define FOREVER (365.0 * 24 * 60 * 60)
 
 enum {
-    TRANSFER_MAX = 1 << 20,
-    BACKGROUND_MAX = 1024,
+    TRANSFER_MAX = 1 << 20
 };
 
 static struct served *served_of(fuse_req_t request)
@@ -60,7 +59,7 @@ static void on_init(void *context, struct fuse_conn_info *connection)
         connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS |
                                FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
     connection->max_write = TRANSFER_MAX;
-    connection->max_background = connection->congestion_threshold = BACKGROUND_MAX;
+    connection->max_background = connection->congestion_threshold = served->background_limit;
     served->skips_open =
         (connection->capable & FUSE_CAP_NO_OPEN_SUPPORT) && !workspace_needs_opens(served->ws);
     served->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
@@ -106,13 +105,17 @@ static void on_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *wanted, 
         .mtime = which & FUSE_SET_ATTR_MTIME ? &wanted->st_mtim : NULL,
         .drop_privileges = loop_drops_privileges(),
     };
+    struct mapped *mapped = &served_of(request)->mapped;
     struct stat status;
 
     if (which & FUSE_SET_ATTR_ATIME_NOW)
         wanted->st_atim.tv_nsec = UTIME_NOW;
     if (which & FUSE_SET_ATTR_MTIME_NOW)
         wanted->st_mtim.tv_nsec = UTIME_NOW;
+    unsigned side = amendment.size ? mapped_begin(mapped) : 0;
     reply_attributes(request, workspace_amend(enter(request), ino, &amendment, &status), &status);
+    if (amendment.size)
+        mapped_end(mapped, side, 0);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t ino)
@@ -263,19 +266,20 @@ static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size
                      off_t offset, struct fuse_file_info *file)
 {
     struct served *served = served_of(request);
-    unsigned flags = (file->writepage ? WRITE_MAPPED : 0) |
-                     (loop_drops_privileges() ? WRITE_DROP_PRIVILEGES : 0);
+    bool mapped = file->writepage;
+    unsigned flags =
+        (mapped ? WRITE_MAPPED : 0) | (loop_drops_privileges() ? WRITE_DROP_PRIVILEGES : 0);
     struct write_reply reply = {request, size};
-    unsigned side = file->writepage ? mapped_begin(&served->mapped, ino) : 0;
+    unsigned side = mapped ? mapped_begin(&served->mapped) : 0;
 
     int r = workspace_write(enter(request), ino, offset, slice_of(bytes, size), flags,
                             &(struct receipt){reply_written, &reply});
-    if (file->writepage)
-        mapped_end(&served->mapped, side, r);
     if (reply.request && r < 0)
         reply_status(request, r);
     else if (reply.request)
         reply_written(&reply);
+    if (mapped)
+        mapped_end(&served->mapped, side, r);
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t ino, int mode, off_t offset, off_t size,

@@ -43,6 +43,8 @@ struct loop {
     unsigned vain_spins; /* in a row; the leader's own */
     atomic_bool stopping;
     atomic_uint_fast64_t requests;
+    atomic_uint_fast64_t background_read;
+    atomic_uint_fast64_t background_answered;
 
     pthread_mutex_t lock; /* guards what follows, and each worker's first part */
     pthread_cond_t changed;
@@ -156,13 +158,17 @@ static bool stop(struct loop *loop)
 static void answer(struct worker *worker)
 {
     struct loop *loop = worker->loop;
-    bool greeting = header()->opcode == FUSE_INIT;
+    uint32_t opcode = header()->opcode;
+    bool background = opcode == FUSE_READ || opcode == FUSE_WRITE || opcode == FUSE_RELEASE ||
+                      opcode == FUSE_RELEASEDIR;
 
     loop->requests++;
+    loop->background_read += background;
     fuse_session_process_buf(loop->session, &worker->request);
+    loop->background_answered += background;
     worker->watched = NULL;
     worker->waiting_since_ms = 0;
-    if (greeting) {
+    if (opcode == FUSE_INIT) {
         HOLD(&loop->lock);
         loop->greeted = true;
         pthread_cond_broadcast(&loop->changed);
@@ -275,6 +281,16 @@ void loop_free(struct loop *loop)
 uint64_t loop_requests(const struct loop *loop)
 {
     return loop->requests;
+}
+
+uint64_t loop_background_read(const struct loop *loop)
+{
+    return loop->background_read;
+}
+
+uint64_t loop_background_answered(const struct loop *loop)
+{
+    return loop->background_answered;
 }
 
 void loop_watch(fuse_req_t request)

@@ -18,6 +18,10 @@ int loop_start(struct fuse_session *session, void (*ended)(void *context), void 
 void loop_free(struct loop *loop);
 DEFINE_OWNED(loop);
 uint64_t loop_requests(const struct loop *loop);
+/* How many requests of the kinds that the kernel may send in the background have been read, and how
+ * many of those are answered. */
+uint64_t loop_background_read(const struct loop *loop);
+uint64_t loop_background_answered(const struct loop *loop);
 
 /* These are for the request that the calling thread is answering. */
 

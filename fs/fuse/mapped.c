@@ -1,26 +1,15 @@
-/* A flush starts the kernel writing, which shows the files that have dirty pages, and syncs each of
- * those to wait for the rest. It goes round, with a request that queues behind what has been sent,
- * until a round brings pages from no file that it has yet to sync.
- *
- * So a file that cannot be opened, as its path keeps changing, is closed to the daemon's user or is
- * not known, is done once it falls silent. */
 #include "fs/fuse/mapped.h"
 
-#include "fs/control/mountpoint.h"
+#include <string.h>
+
+#include "store/base/error.h"
+#include "store/base/memory.h"
 
 enum {
-    /* Pages come in the order of their queueing, so a file that first shows after this many rounds
-     * was written after the flush began. */
-    ROUNDS_FOR_NEWCOMERS = 16,
-    TRIES_PER_FILE = 64,
-};
-
-struct flush {
-    struct workspace *ws;
-    const char *directory;
-    dev_t device;
-    struct table tries_left; /* by inode; 0 once it is synced or given up */
-    unsigned given_up;
+    /* One clear round leaves only the pages that waited for a request in hand, and the next sends
+     * those. What comes after that was written during the flush. The third is a margin. */
+    CLEAR_ROUNDS = 3,
+    ROUNDS_MAX = 32,
 };
 
 void mapped_init(struct mapped *mapped)
@@ -31,101 +20,67 @@ void mapped_init(struct mapped *mapped)
 
 void mapped_release(struct mapped *mapped)
 {
-    table_release(&mapped->senders);
     pthread_cond_destroy(&mapped->changed);
     pthread_mutex_destroy(&mapped->lock);
 }
 
-unsigned mapped_begin(struct mapped *mapped, uint64_t ino)
+unsigned mapped_begin(struct mapped *mapped)
 {
     HOLD(&mapped->lock);
 
-    table_add(&mapped->senders, ino);
+    mapped->active = true;
     mapped->in_hand[mapped->side]++;
     return mapped->side;
 }
 
-void mapped_end(struct mapped *mapped, unsigned side, int result)
+void mapped_end(struct mapped *mapped, unsigned side, int refusal)
 {
     HOLD(&mapped->lock);
 
-    if (result < 0)
-        mapped->refusal = result;
+    if (refusal < 0)
+        mapped->refusal = refusal;
     if (!--mapped->in_hand[side])
         pthread_cond_broadcast(&mapped->changed);
 }
 
-/* Waits for their writes to end too, or a slow one would pass for silence. */
-static struct table take_senders(struct mapped *mapped)
+/* Waits for the requests that have begun, and tells whether there were any since the last call. */
+static bool settle(struct mapped *mapped)
 {
     HOLD(&mapped->lock);
-    struct table senders = mapped->senders;
+    bool active = mapped->active;
     unsigned side = mapped->side;
 
-    mapped->senders = (struct table){0};
+    mapped->active = false;
     mapped->side = !side;
     while (mapped->in_hand[side])
         pthread_cond_wait(&mapped->changed, &mapped->lock);
-    return senders;
+    return active;
 }
 
-/* A deleted file counts as synced, since no commit takes it. */
-static bool sync_file(const struct flush *flush, uint64_t ino)
+static bool write_all_back(struct mapped *mapped, const struct page_cache *cache)
 {
-    AUTO_BUF path = {0};
+    unsigned clear_rounds = 0;
 
-    if (workspace_path(flush->ws, ino, &path) == -ENOENT)
-        return true;
-    return path.size &&
-           mountpoint_sync_file(flush->directory, flush->device, buf_string(&path), ino);
-}
+    for (unsigned round = 0; round < ROUNDS_MAX; round++) {
+        enum writeback writeback = cache->write_back(cache->context);
 
-/* Returns whether any of them had yet to be synced. */
-static bool sync_senders(struct flush *flush, const struct table *senders, bool newcomers)
-{
-    bool any = false;
-
-    for (size_t i = 0; i < senders->capacity; i++) {
-        uint64_t ino = senders->slots[i].key;
-
-        if (!ino)
-            continue;
-        if (newcomers && !table_find(&flush->tries_left, ino))
-            table_add(&flush->tries_left, ino)->number = TRIES_PER_FILE;
-        struct table_slot *tries = table_find(&flush->tries_left, ino);
-        if (!tries || !tries->number)
-            continue;
-        any = true;
-        if (sync_file(flush, ino))
-            tries->number = 0;
-        else if (!--tries->number)
-            flush->given_up++;
+        if (writeback == WRITEBACK_IMPOSSIBLE)
+            return false;
+        bool active = settle(mapped);
+        if (writeback == WRITEBACK_CLEAR && (!active || ++clear_rounds == CLEAR_ROUNDS))
+            return true;
     }
-    return any;
+    return false;
 }
 
-static int go_round(struct mapped *mapped, struct flush *flush)
+int mapped_flush(struct mapped *mapped, const struct page_cache *cache)
 {
-    TRY(mountpoint_start_writeback(flush->directory, flush->device));
-    for (unsigned round = 0;; round++) {
-        TRY(mountpoint_round_trip(flush->directory, flush->device));
-        SCOPED(table_release) struct table senders = take_senders(mapped);
-        if (!sync_senders(flush, &senders, round < ROUNDS_FOR_NEWCOMERS))
-            return 0;
+    if (!write_all_back(mapped, cache)) {
+        cache->evict(cache->context);
+        settle(mapped);
     }
-}
-
-int mapped_flush(struct mapped *mapped, struct workspace *ws, const char *directory, dev_t device)
-{
-    struct flush flush = {ws, directory, device};
-    int r = go_round(mapped, &flush);
-
-    table_release(&flush.tries_left);
-    TRY(r);
     HOLD(&mapped->lock);
     int refusal = mapped->refusal;
     mapped->refusal = 0;
-    if (refusal)
-        return fail(-refusal, "the cache could not take them: %s", strerror(-refusal));
-    return flush.given_up ? fail(EIO, "%u mapped files could not be flushed", flush.given_up) : 0;
+    return refusal ? fail(-refusal, "the cache could not take them: %s", strerror(-refusal)) : 0;
 }

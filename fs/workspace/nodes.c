@@ -282,6 +282,18 @@ void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds)
         node_reap(ws, node);
 }
 
+uint64_t *workspace_held(struct workspace *ws, size_t *count)
+{
+    HOLD(&ws->lock);
+    uint64_t *held = NULL;
+
+    *count = 0;
+    for (size_t i = 0; i < ws->holds.capacity; i++)
+        if (ws->holds.slots[i].key)
+            ARRAY_PUSH(held, *count, ws->holds.slots[i].key);
+    return held;
+}
+
 bool workspace_needs_opens(const struct workspace *ws)
 {
     return !ws->settings.read_only && ws->policy.expiry_count;

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import trees
+from harness.mappings import mapped
 from harness.needs import need_root
 from harness.processes import wait_until
 from harness.syscalls import fails_with, forget_inodes, opened
@@ -181,11 +182,9 @@ def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):
 def test_a_commit_that_cannot_take_mapped_pages_is_no_success(berthfs, directory_volume,
                                                               small_disk):
     mount = berthfs.mount(directory_volume, "--no-stage", cache=small_disk / "cache")
-    with open(mount / "mapped", "w+b") as file:
-        file.truncate(80 << 20)
-        with mmap.mmap(file.fileno(), 0) as mapping:
-            mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
-            assert "shared mappings" in berthfs("commit", mount.path, status=1).stderr
+    with mapped(mount / "mapped", 80 << 20) as mapping:
+        mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
+        assert "shared mappings" in berthfs("commit", mount.path, status=1).stderr
     mount.unmount("--discard")
 
 

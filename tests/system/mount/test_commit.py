@@ -1,7 +1,6 @@
 """A commit on a live mount is a consistent cut, and happens once."""
 
 import contextlib
-import mmap
 import os
 import sqlite3
 import sys
@@ -9,6 +8,7 @@ import sys
 import pytest
 
 from harness import trees
+from harness.mappings import mapped
 from harness.processes import wait_until
 from harness.syscalls import opened
 from mount import workload
@@ -55,8 +55,7 @@ def test_status_and_the_report_count_the_changes(berthfs, directory_volume):
 
 
 def test_a_commit_takes_in_the_pages_that_the_kernel_still_holds(berthfs, mount):
-    (mount / "mapped").write_bytes(bytes(8192))
-    with opened(mount / "mapped", os.O_RDWR) as file, mmap.mmap(file, 0) as mapping, \
+    with mapped(mount / "mapped", 8192) as mapping, \
             opened(mount / "written", os.O_WRONLY | os.O_CREAT | os.O_APPEND) as log:
         for round in b"1", b"2":
             mapping[5000:5001] = round

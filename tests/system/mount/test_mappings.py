@@ -1,17 +1,16 @@
-"""Dirty pages of shared mappings, more of them than the kernel sends at once."""
+"""Dirty pages of shared mappings reach the next commit, whatever has become of their files."""
 
-import contextlib
-import mmap
 import os
+import signal
 import sys
 
 import pytest
 
+from harness.mappings import STRIDE, mark, scattered
 from harness.processes import wait_until
 
-STRIDE = 2 * mmap.PAGESIZE  # so that each page is a request of its own
-NAMES = [f"file{number}" for number in range(60)]
-PAGES = 25
+MANY_FILES = {f"file{number}": 25 for number in range(60)}
+SMALL_BEHIND_LARGE = {"large": 3000, "small": 50}
 
 RENAME_FOREVER = """
 import itertools, os
@@ -20,56 +19,66 @@ for number in itertools.count():
 """
 
 
-@contextlib.contextmanager
-def mapped_files(directory):
-    with contextlib.ExitStack() as stack:
-        mappings = []
-        for name in NAMES:
-            with open(directory / name, "w+b") as file:
-                file.truncate(PAGES * STRIDE)
-                mappings.append(stack.enter_context(mmap.mmap(file.fileno(), 0)))
-        yield mappings
+def assert_stored(mount, pages, byte, directory=""):
+    stored = mount.berthfs("cat", mount.volume, *(directory + name for name in pages)).data
+    assert stored[::STRIDE].count(byte) == sum(pages.values())
 
 
-def assert_commit_has_marks(mount, mappings, mark, stored_directory):
-    for mapping in mappings:
-        mapping[::STRIDE] = bytes([mark]) * PAGES
-    mount.commit()
-    directory = stored_directory()
-    stored = mount.berthfs("cat", mount.volume, *(f"{directory}{name}" for name in NAMES)).data
-    assert stored[::STRIDE] == bytes([mark]) * PAGES * len(NAMES)
+@pytest.mark.parametrize("pages", [MANY_FILES, SMALL_BEHIND_LARGE], ids=["many", "large"])
+def test_every_dirty_page_is_in_the_next_commit(mount, pages):
+    with scattered(mount.path, pages) as views:
+        for byte in b"123":
+            mark(views, byte)
+            mount.commit()
+            assert_stored(mount, pages, byte)
 
 
-def test_every_dirty_page_of_many_mappings_is_in_the_next_commit(mount):
-    with mapped_files(mount.path) as mappings:
-        for mark in b"12":
-            assert_commit_has_marks(mount, mappings, mark, lambda: "")
+@pytest.mark.parametrize("unmounted", [False, True], ids=["mounted", "lazily unmounted"])
+def test_every_dirty_page_is_stored_at_a_signal(berthfs, directory_volume, unmounted):
+    mount = berthfs.mount(directory_volume, foreground=True)
+    with scattered(mount.path, SMALL_BEHIND_LARGE) as views:
+        mark(views, 1)
+        if unmounted:
+            berthfs.tool("fusermount3", "-u", "-z", mount.path)
+        mount.signal(signal.SIGTERM)
+        assert mount.wait() == 0
+    assert_stored(mount, SMALL_BEHIND_LARGE, 1)
 
 
 @pytest.mark.threads
-def test_mapped_files_whose_paths_keep_changing_are_committed_whole(berthfs, mount):
-    def stored_directory():
-        return berthfs("ls", mount.volume).stdout.strip().rstrip("/") + "/"
-
+def test_files_whose_paths_keep_changing_are_committed_whole(berthfs, mount):
     (mount / "0").mkdir()
-    with mapped_files(mount / "0") as mappings:
+    with scattered(mount / "0", MANY_FILES) as views:
         renamer = berthfs.start_tool(sys.executable, "-c", RENAME_FOREVER, cwd=mount.path)
         wait_until(lambda: not (mount / "0").exists(), "the renames have begun")
-        for mark in b"123":
-            assert_commit_has_marks(mount, mappings, mark, stored_directory)
+        for byte in b"123":
+            mark(views, byte)
+            mount.commit()
+            directory = berthfs("ls", mount.volume).stdout.strip().rstrip("/")
+            assert_stored(mount, MANY_FILES, byte, f"{directory}/")
         assert renamer.poll() is None
         renamer.kill()
         renamer.wait()
 
 
-def test_mapped_files_whose_other_names_were_never_looked_up_are_committed_whole(mount):
+def test_files_whose_only_names_were_never_looked_up_are_committed_whole(mount):
     (mount / "kept").mkdir()
     (mount / "gone").mkdir()
-    for name in NAMES:
+    for name in SMALL_BEHIND_LARGE:
         (mount / "kept" / name).touch()
         os.link(mount / "kept" / name, mount / "gone" / name)
     mount.remount()
-    with mapped_files(mount / "gone") as mappings:
-        for name in NAMES:
+    with scattered(mount / "gone", SMALL_BEHIND_LARGE) as views:
+        for name in SMALL_BEHIND_LARGE:
             (mount / "gone" / name).unlink()
-        assert_commit_has_marks(mount, mappings, ord("1"), lambda: "kept/")
+        mark(views, 1)
+        mount.commit()
+        assert_stored(mount, SMALL_BEHIND_LARGE, 1, "kept/")
+
+
+def test_a_deleted_file_hides_no_other(mount):
+    with scattered(mount.path, SMALL_BEHIND_LARGE) as views:
+        (mount / "large").unlink()
+        mark(views, 1)
+        mount.commit()
+        assert_stored(mount, {"small": SMALL_BEHIND_LARGE["small"]}, 1)

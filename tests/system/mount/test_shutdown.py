@@ -1,7 +1,6 @@
 """However a mount is ended short of a kill, its work is stored and its exit status says so."""
 
 import contextlib
-import mmap
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ import sys
 import pytest
 
 from harness import trees
+from harness.mappings import mapped
 from harness.needs import need_root
 from harness.processes import is_mounted, wait_until
 from harness.syscalls import opened
@@ -23,18 +23,15 @@ def next_writer_finds(berthfs, volume):
 @contextlib.contextmanager
 def unsaved_work(mount):
     """Holds an open file and a live mapping, both with bytes that were never synced."""
-    (mount / "mapped").write_bytes(b"......")
-    files = [os.open(mount / name, os.O_RDWR | os.O_CREAT) for name in ("open", "mapped")]
-    mapping = mmap.mmap(files[1], 0)
-    os.write(files[0], b"open")
-    mapping[:] = b"mapped"
+    file = os.open(mount / "open", os.O_RDWR | os.O_CREAT)
     try:
-        yield {"open": b"open", "mapped": b"mapped"}
+        with mapped(mount / "mapped", 6) as mapping:
+            os.write(file, b"open")
+            mapping[:] = b"mapped"
+            yield {"open": b"open", "mapped": b"mapped"}
     finally:
-        mapping.close()
-        for file in files:
-            with contextlib.suppress(OSError):
-                os.close(file)
+        with contextlib.suppress(OSError):
+            os.close(file)
 
 
 def test_a_file_written_just_before_unmount_is_stored(berthfs, volume):

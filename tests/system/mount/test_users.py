@@ -1,12 +1,14 @@
 """Who may do what: permissions, other users, and mounting without root."""
 
+import inspect
 import os
 import shutil
 import stat
+from pathlib import Path
 
 import pytest
 
-from harness import trees
+from harness import mappings, trees
 from harness.needs import need_root
 from harness.program import PROGRAM
 
@@ -73,25 +75,32 @@ def test_a_user_without_root_mounts_commits_and_resumes(berthfs, volume, public_
     assert result.stdout.split() == ["one", "two", "65534:65534", "65534:65534"]
 
 
-def test_mapped_files_that_the_daemon_may_not_open_are_committed_whole(berthfs, public_program):
+COMMIT_MAPPINGS = """
+from subprocess import check_call, check_output
+os.mkdir("here")
+check_call(["berthfs", "mount", "./volume", "here"])
+pages = {"large": %d, "small": 50}
+with scattered(Path("here"), pages) as views:
+    for name in pages:
+        os.chmod(f"here/{name}", 0)
+    os.chmod("here", %d)
+    for byte in b"12":
+        mark(views, byte)
+        check_call(["berthfs", "commit", "here"])
+        stored = check_output(["berthfs", "cat", "./volume", *pages])
+        assert stored[::STRIDE].count(byte) == sum(pages.values())
+check_call(["berthfs", "unmount", "here"])
+"""
+
+
+@pytest.mark.parametrize("case", ["a full queue", "a closed mount"])
+def test_a_user_without_root_commits_every_mapped_page(berthfs, public_program, case):
+    """Such a user's daemon cannot open the files, and the kernel gives it a shorter queue."""
     home = berthfs.new_directory("home")
     os.chown(home, NOBODY, NOBODY)
-    program = """if True:
-        import mmap, os, subprocess
-        os.mkdir("here")
-        subprocess.run(["berthfs", "mount", "./volume", "here"], check=True)
-        with open("here/file", "w+b") as file:
-            file.truncate(1500 * 8192)
-            mapping = mmap.mmap(file.fileno(), 0)
-            os.fchmod(file.fileno(), 0)
-        for mark, mode in (b"1", 0o700), (b"2", 0):
-            os.chmod("here", mode)
-            mapping[::8192] = mark * 1500
-            subprocess.run(["berthfs", "commit", "here"], check=True)
-            stored = subprocess.check_output(["berthfs", "cat", "./volume", "file"])
-            assert stored[::8192] == mark * 1500, mark
-        mapping.close()
-        subprocess.run(["berthfs", "unmount", "here"], check=True)"""
+    queue = int(Path("/sys/module/fuse/parameters/max_user_congthresh").read_text())
+    pages, mode = (min(2 * queue, 20000), 0o700) if case == "a full queue" else (500, 0)
+    program = inspect.getsource(mappings) + COMMIT_MAPPINGS % (pages, mode)
     env = {"HOME": str(home), "XDG_STATE_HOME": None, "BERTHFS_RUNTIME_DIR": f"{home}/run"}
     with_own_devices(berthfs, "mknod -m 666 /dev/fuse c 10 229", *AS_NOBODY, "/usr/bin/python3",
                      "-c", program, cwd=home, env=env)

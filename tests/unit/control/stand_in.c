@@ -5,13 +5,10 @@
 #include <signal.h>
 #include <stdbool.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
 #include "store/base/memory.h"
-
-static atomic_size_t *bytes_written;
 
 static int get_attributes(const char *path, struct stat *st, struct fuse_file_info *info)
 {
@@ -20,7 +17,7 @@ static int get_attributes(const char *path, struct stat *st, struct fuse_file_in
     *st = (struct stat){
         .st_mode = top ? S_IFDIR | 0755 : S_IFREG | 0644,
         .st_nlink = 1,
-        .st_size = STAND_IN_FILE_SIZE,
+        .st_size = 1,
     };
     return top || !strcmp(path, "/file") ? 0 : -ENOENT;
 }
@@ -32,20 +29,11 @@ static int read_zeroes(const char *path, char *out, size_t size, off_t at,
     return (int)size;
 }
 
-static int write_slowly(const char *path, const char *data, size_t size, off_t at,
-                        struct fuse_file_info *info)
-{
-    usleep(5000);
-    *bytes_written += size;
-    return (int)size;
-}
-
 static __attribute__((noreturn)) void serve(const char *directory, int ready)
 {
     static const struct fuse_operations operations = {
         .getattr = get_attributes,
         .read = read_zeroes,
-        .write = write_slowly,
     };
     char *words[] = {"stand-in", "-osubtype=berthfs,attr_timeout=3600,kernel_cache"};
     struct fuse_args args = FUSE_ARGS_INIT(COUNT_OF(words), words);
@@ -62,14 +50,10 @@ int stand_in_start(struct stand_in *daemon, const char *directory)
     int ends[2];
     char ready;
 
-    if (!bytes_written)
-        bytes_written = mmap(NULL, sizeof(*bytes_written), PROT_READ | PROT_WRITE,
-                             MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (bytes_written == MAP_FAILED || pipe(ends) < 0)
+    if (pipe(ends) < 0)
         return -1;
-    *bytes_written = 0;
     AUTO_CLOSE int reader = ends[0];
-    *daemon = (struct stand_in){fork(), bytes_written};
+    daemon->pid = fork();
     if (daemon->pid == 0)
         serve(directory, ends[1]);
     close(ends[1]);

@@ -160,47 +160,15 @@ static void a_busy_mount_detaches_also_where_sigchld_is_ignored(void **state)
     assert_int_equal(mountpoint_find(directory, NULL), 0);
 }
 
-static uint64_t inode_of_file(void)
-{
-    struct stat st;
-
-    assert_int_equal(stat(file, &st), 0);
-    return st.st_ino;
-}
-
-static void a_flush_waits_for_the_pages_of_a_shared_mapping(void **state)
+static void a_flush_tells_whether_it_reached_the_mount(void **state)
 {
     dev_t device = mount_stand_in().device;
-    size_t page = sysconf(_SC_PAGESIZE);
-    size_t dirtied = 0;
-    int fd = open(file, O_RDWR);
-    char *mapping = mmap(NULL, STAND_IN_FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 
-    close(fd);
-    for (size_t at = 0; at < STAND_IN_FILE_SIZE; at += 8 * page, dirtied += page)
-        mapping[at] = 1;
-    bool synced = mountpoint_sync_file(directory, device, "file", inode_of_file());
-    size_t written = *server.bytes_written;
-    munmap(mapping, STAND_IN_FILE_SIZE);
-    assert_true(synced);
-    assert_in_range(written, dirtied, STAND_IN_FILE_SIZE);
-}
-
-static void a_path_that_leads_elsewhere_does_not_count_as_synced(void **state)
-{
-    dev_t device = mount_stand_in().device;
-    uint64_t ino = inode_of_file();
-
-    assert_false(mountpoint_sync_file(directory, device, "renamed", ino));
-    assert_false(mountpoint_sync_file(directory, device, "file/below", ino));
-    assert_false(mountpoint_sync_file(directory, device, "file", ino + 1));
-    assert_false(mountpoint_sync_file(directory, device + 1, "file", ino));
-}
-
-static void a_flush_leaves_another_device_alone(void **state)
-{
-    assert_int_equal(mountpoint_start_writeback(directory, 0), 0);
-    assert_int_equal(mountpoint_round_trip("/no/such/directory", 0), 0);
+    assert_true(mountpoint_flush(directory, device));
+    assert_false(mountpoint_flush(directory, device + 1));
+    assert_false(mountpoint_flush("/no/such/directory", device));
+    stand_in_kill(&server);
+    assert_false(mountpoint_flush(directory, device));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_directory, remove_directory)
@@ -214,9 +182,7 @@ int main(void)
         TEST(a_stopped_daemon_times_out),
         TEST(files_mappings_and_working_directories_hold_a_mount),
         TEST(a_busy_mount_detaches_also_where_sigchld_is_ignored),
-        TEST(a_flush_waits_for_the_pages_of_a_shared_mapping),
-        TEST(a_path_that_leads_elsewhere_does_not_count_as_synced),
-        TEST(a_flush_leaves_another_device_alone),
+        TEST(a_flush_tells_whether_it_reached_the_mount),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

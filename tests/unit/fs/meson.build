@@ -5,7 +5,7 @@ unit_tests += {
   'fs-absorb': [files('test_absorb.c'), [test_desk, test_trees]],
   'fs-failures': [files('test_failures.c'), test_desk],
   'fs-losers': [files('test_losers.c'), test_desk],
-  'fs-mapped': [files('test_mapped.c'), test_desk],
+  'fs-mapped': [files('test_mapped.c'), fs],
   'fs-power': [files('test_power.c', 'disk.c'), test_desk],
   'fs-recall': [files('test_recall.c'), test_desk],
   'fs-room': [files('test_room.c'), test_desk],

@@ -1,173 +1,141 @@
-/* Flushing mapped pages, against a stand-in for the kernel that sends one page a round. */
-#include "fs/control/mountpoint.h"
-#include "fs/fuse/mapped.h"
-#include "tests/unit/fs/desk.h"
+/* When a flush of mapped pages may end, against a scripted kernel. */
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <string.h>
+#include <unistd.h>
 
-enum {
-    ENDLESS = 1000000
+#include "fs/fuse/mapped.h"
+
+#include <cmocka.h>
+
+/* A letter for each round, the last of them for ever: (q)uiet, (p)ages, (c)rowded with pages,
+ * crowded with (r)eads alone, or (i)mpossible. */
+struct kernel {
+    const char *script;
+    int refusal;
+    struct mapped mapped;
+    unsigned rounds;
+    unsigned evictions;
 };
 
-static struct {
-    struct mapped mapped;
-    uint64_t ino;
-    unsigned dirty;
-    unsigned queued;
-    bool opens;     /* whether the file's path leads to it */
-    bool newcomers; /* each page is of another file */
-    int result;     /* of each write */
-} kernel;
-
-static void send_page(void)
+static enum writeback write_back(void *context)
 {
-    kernel.queued--;
-    mapped_end(&kernel.mapped, mapped_begin(&kernel.mapped, kernel.ino), kernel.result);
-    kernel.ino += kernel.newcomers;
+    struct kernel *kernel = context;
+    char round = *kernel->script;
+
+    kernel->rounds++;
+    kernel->script += kernel->script[1] != '\0';
+    if (round == 'p' || round == 'c')
+        mapped_end(&kernel->mapped, mapped_begin(&kernel->mapped), kernel->refusal);
+    if (round == 'i')
+        return WRITEBACK_IMPOSSIBLE;
+    return round == 'c' || round == 'r' ? WRITEBACK_CROWDED : WRITEBACK_CLEAR;
 }
 
-int mountpoint_start_writeback(const char *directory, dev_t device)
+static void evict(void *context)
 {
-    kernel.queued += kernel.dirty;
-    kernel.dirty = 0;
-    return 0;
+    struct kernel *kernel = context;
+
+    kernel->evictions++;
 }
 
-int mountpoint_round_trip(const char *directory, dev_t device)
+static int flush(struct kernel *kernel, const char *script)
 {
-    if (kernel.queued)
-        send_page();
-    return 0;
+    kernel->script = script;
+    return mapped_flush(&kernel->mapped, &(struct page_cache){write_back, evict, kernel});
 }
 
-bool mountpoint_sync_file(const char *directory, dev_t device, const char *path, uint64_t ino)
+static void check_flush(const char *script, unsigned rounds, unsigned evictions)
 {
-    assert_string_equal(path, "file");
-    while (kernel.opens && kernel.queued)
-        send_page();
-    return kernel.opens;
-}
+    struct kernel kernel = {0};
 
-static int make_file(void **state)
-{
-    struct desk *desk = memory_new(sizeof(*desk));
-    struct stat status;
-
-    desk->store = ram_store_new();
-    desk_open(desk);
-    check(desk_make(desk, "file", S_IFREG | 0600));
-    check(desk_find(desk, "file", &status));
-    memset(&kernel, 0, sizeof(kernel));
     mapped_init(&kernel.mapped);
-    kernel.ino = status.st_ino;
-    *state = desk;
-    return 0;
-}
-
-static int remove_file(void **state)
-{
-    AUTO_FREE struct desk *desk = *state;
-    OWNED(ram_store) *store = desk->store;
-
+    assert_int_equal(flush(&kernel, script), 0);
+    assert_int_equal(kernel.rounds, rounds);
+    assert_int_equal(kernel.evictions, evictions);
     mapped_release(&kernel.mapped);
-    desk_release(desk);
-    return 0;
 }
 
-static int flush(void **state, unsigned dirty)
+static void it_ends_with_the_first_quiet_round(void **state)
 {
-    const struct desk *desk = *state;
-
-    kernel.dirty = dirty;
-    return mapped_flush(&kernel.mapped, desk->ws, "unused", 0);
+    check_flush("q", 1, 0);
+    check_flush("pq", 2, 0);
 }
 
-static void a_file_that_opens_is_synced_however_much_it_has(void **state)
+static void a_crowded_round_proves_nothing(void **state)
 {
-    kernel.opens = true;
-    check(flush(state, 5000));
-    assert_int_equal(kernel.queued, 0);
+    check_flush("cccccpq", 7, 0);
+    check_flush("rrrrrpq", 7, 0);
 }
 
-static void a_file_that_does_not_open_is_waited_for_until_it_is_silent(void **state)
+static void a_writer_that_never_rests_does_not_hold_it_back(void **state)
 {
-    check(flush(state, 40));
-    assert_int_equal(kernel.queued, 0);
+    check_flush("p", 3, 0);
+    check_flush("cpcpcp", 6, 0);
 }
 
-static void a_file_with_no_known_name_is_waited_for_too(void **state)
+static void pages_are_evicted_where_writing_back_will_not_do(void **state)
 {
-    struct desk *desk = *state;
-    struct stat status;
-
-    check(desk_link(desk, "file", "other"));
-    check(desk_unmount(desk, NULL));
-    struct desk fresh = {desk->store};
-    desk_release(desk);
-    *desk = fresh;
-    desk_open(desk);
-    check(desk_find(desk, "file", &status));
-    check(desk_remove(desk, "file"));
-    check(flush(state, 40));
-    assert_int_equal(kernel.queued, 0);
-}
-
-static void a_file_that_neither_opens_nor_falls_silent_is_reported(void **state)
-{
-    assert_int_equal(flush(state, ENDLESS), -EIO);
-    assert_string_equal(error_message(), "1 mapped files could not be flushed");
-}
-
-static void a_deleted_file_is_not_waited_for(void **state)
-{
-    check(desk_remove(*state, "file"));
-    check(flush(state, ENDLESS));
-    assert_in_range(kernel.queued, ENDLESS - 2, ENDLESS - 1);
-}
-
-static void files_that_keep_turning_up_do_not_hold_a_commit_back(void **state)
-{
-    kernel.newcomers = true;
-    check(flush(state, ENDLESS));
-    assert_in_range(kernel.queued, ENDLESS - 100, ENDLESS - 10);
+    check_flush("i", 1, 1);
+    check_flush("pi", 2, 1);
+    check_flush("c", 32, 1);
 }
 
 static void a_refusal_is_reported_once(void **state)
 {
-    kernel.result = -ENOSPC;
-    assert_int_equal(flush(state, 1), -ENOSPC);
-    check(flush(state, 0));
+    struct kernel kernel = {.refusal = -ENOSPC};
+
+    mapped_init(&kernel.mapped);
+    assert_int_equal(flush(&kernel, "pq"), -ENOSPC);
+    assert_int_equal(flush(&kernel, "q"), 0);
+    mapped_release(&kernel.mapped);
 }
 
-static void *refuse_late(void *side)
+struct slow_write {
+    struct mapped *mapped;
+    unsigned side;
+};
+
+static void *refuse_late(void *argument)
 {
+    const struct slow_write *write = argument;
+
     usleep(100000);
-    mapped_end(&kernel.mapped, *(unsigned *)side, -ENOSPC);
+    mapped_end(write->mapped, write->side, -ENOSPC);
     return NULL;
+}
+
+static void check_waits_for_a_slow_write(const char *script)
+{
+    struct kernel kernel = {0};
+    pthread_t writer;
+
+    mapped_init(&kernel.mapped);
+    struct slow_write write = {&kernel.mapped, mapped_begin(&kernel.mapped)};
+    assert_int_equal(pthread_create(&writer, NULL, refuse_late, &write), 0);
+    int r = flush(&kernel, script);
+    pthread_join(writer, NULL);
+    assert_int_equal(r, -ENOSPC);
+    mapped_release(&kernel.mapped);
 }
 
 static void a_slow_write_is_not_taken_for_silence(void **state)
 {
-    unsigned side = mapped_begin(&kernel.mapped, kernel.ino);
-    pthread_t writer;
-
-    assert_int_equal(pthread_create(&writer, NULL, refuse_late, &side), 0);
-    int r = flush(state, 0);
-    pthread_join(writer, NULL);
-    assert_int_equal(r, -ENOSPC);
+    check_waits_for_a_slow_write("q");
+    check_waits_for_a_slow_write("i");
 }
-
-#define TEST(name) cmocka_unit_test_setup_teardown(name, make_file, remove_file)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(a_file_that_opens_is_synced_however_much_it_has),
-        TEST(a_file_that_does_not_open_is_waited_for_until_it_is_silent),
-        TEST(a_file_with_no_known_name_is_waited_for_too),
-        TEST(a_file_that_neither_opens_nor_falls_silent_is_reported),
-        TEST(a_deleted_file_is_not_waited_for),
-        TEST(files_that_keep_turning_up_do_not_hold_a_commit_back),
-        TEST(a_refusal_is_reported_once),
-        TEST(a_slow_write_is_not_taken_for_silence),
+        cmocka_unit_test(it_ends_with_the_first_quiet_round),
+        cmocka_unit_test(a_crowded_round_proves_nothing),
+        cmocka_unit_test(a_writer_that_never_rests_does_not_hold_it_back),
+        cmocka_unit_test(pages_are_evicted_where_writing_back_will_not_do),
+        cmocka_unit_test(a_refusal_is_reported_once),
+        cmocka_unit_test(a_slow_write_is_not_taken_for_silence),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
