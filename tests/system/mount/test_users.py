@@ -4,7 +4,6 @@ import inspect
 import os
 import shutil
 import stat
-from pathlib import Path
 
 import pytest
 
@@ -79,7 +78,7 @@ COMMIT_MAPPINGS = """
 from subprocess import check_call, check_output
 os.mkdir("here")
 check_call(["berthfs", "mount", "./volume", "here"])
-pages = {"large": %d, "small": 50}
+pages = dict.fromkeys("abcdefgh", 300)
 with scattered(Path("here"), pages) as views:
     for name in pages:
         os.chmod(f"here/{name}", 0)
@@ -93,17 +92,17 @@ check_call(["berthfs", "unmount", "here"])
 """
 
 
-@pytest.mark.parametrize("case", ["a full queue", "a closed mount"])
-def test_a_user_without_root_commits_every_mapped_page(berthfs, public_program, case):
-    """Such a user's daemon cannot open the files, and the kernel gives it a shorter queue."""
+@pytest.mark.parametrize("mode", [0o700, 0], ids=["open", "closed"])
+def test_a_user_without_root_commits_every_mapped_page(berthfs, public_program, mode):
+    """The daemon is shown a limit that makes it ask the kernel for a queue that soon fills."""
     home = berthfs.new_directory("home")
     os.chown(home, NOBODY, NOBODY)
-    queue = int(Path("/sys/module/fuse/parameters/max_user_congthresh").read_text())
-    pages, mode = (min(2 * queue, 20000), 0o700) if case == "a full queue" else (500, 0)
-    program = inspect.getsource(mappings) + COMMIT_MAPPINGS % (pages, mode)
+    prepare = """mknod -m 666 /dev/fuse c 10 229; echo 16 >/dev/limit; chmod 644 /dev/limit
+                 mount --bind /dev/limit /sys/module/fuse/parameters/max_user_congthresh"""
+    program = inspect.getsource(mappings) + COMMIT_MAPPINGS % mode
     env = {"HOME": str(home), "XDG_STATE_HOME": None, "BERTHFS_RUNTIME_DIR": f"{home}/run"}
-    with_own_devices(berthfs, "mknod -m 666 /dev/fuse c 10 229", *AS_NOBODY, "/usr/bin/python3",
-                     "-c", program, cwd=home, env=env)
+    with_own_devices(berthfs, prepare, *AS_NOBODY, "/usr/bin/python3", "-c", program, cwd=home,
+                     env=env)
 
 
 @pytest.mark.parametrize("prepare, user",
