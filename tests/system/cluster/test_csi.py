@@ -10,7 +10,7 @@ import pytest
 
 from cluster.manifests import named, rendered
 from cluster.node import DRIVER, Node, Refusal, need_driver, pairs
-from harness.processes import is_mounted, wait_until
+from harness.processes import is_mounted, pause, wait_until
 from harness.trees import write_files, write_synced
 
 
@@ -98,7 +98,7 @@ def test_a_pod_sets_its_interval_rules_and_branch(berthfs, node):
 def test_a_silent_daemon_is_reported_without_holding_up_the_driver(node):
     pod = node.pod().publish()
     (daemon,) = pod.daemons()
-    os.kill(daemon, signal.SIGSTOP)
+    pause(daemon)
     assert pod.statistics()["volumeCondition"]["abnormal"]
     os.kill(daemon, signal.SIGCONT)
     assert pod.statistics()["volumeCondition"] == {"message": "healthy"}
@@ -299,8 +299,13 @@ def test_a_cache_whose_record_is_lost_is_never_deleted(berthfs, node, record):
     if record is not None:
         path.write_text(record)
     node.driver.start()
-    with pytest.raises(Refusal, match="berth.json is unreadable"):
-        pod.unpublish()
+
+    def refusal_once_the_sweep_is_past():
+        with pytest.raises(Refusal) as refusal:
+            pod.unpublish()
+        return not str(refusal.value).startswith("Aborted") and str(refusal.value)
+
+    assert "berth.json is unreadable" in wait_until(refusal_once_the_sweep_is_past, "it answers")
     berthfs("recover", pod.volume, "--cache-dir", path.with_name("cache"))
     assert berthfs.stored_files(pod.volume) == {"note": b"kept"}
 

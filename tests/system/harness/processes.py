@@ -40,6 +40,18 @@ def wait_for_exit(pid: int, seconds: float = 60) -> bool:
         os.close(handle)
 
 
+def pause(pid: int) -> None:
+    """Stops a process, and waits until each of its threads has stopped."""
+    def all_stopped() -> bool:
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # a thread has just ended
+            return all("(stopped)" in status.read_text()
+                       for status in Path(f"/proc/{pid}/task").glob("*/status"))
+        return False
+
+    os.kill(pid, signal.SIGSTOP)
+    wait_until(all_stopped, f"process {pid} stops")
+
+
 def started_under(scratch: Path) -> list[int]:
     mark = os.fsencode(f"{MARK}={scratch}")
     found = []

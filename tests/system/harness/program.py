@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence, Union
 
 from harness import trees
-from harness.processes import MARK, is_mounted, wait_until
+from harness.processes import MARK, is_mounted, pause, wait_until
 
 Argument = Union[str, bytes, int, Path]
 Changes = Optional[Mapping[str, Optional[str]]]  # to the environment; None removes a variable
@@ -189,6 +189,9 @@ class Mount:
 
     def signal(self, number: int) -> None:
         signal.pidfd_send_signal(self._handle, number)
+
+    def pause(self) -> None:
+        pause(self.pid)
 
     def wait(self) -> Optional[int]:
         """Waits for the daemon's end. Only one in the foreground has an exit status to give."""

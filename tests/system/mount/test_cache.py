@@ -23,6 +23,11 @@ def megabyte(number):
 
 
 def disk_use(top):
+    """One walk that is held up can count the same bytes in the place they left and the next."""
+    return min(walk_once(top), walk_once(top))
+
+
+def walk_once(top):
     total = 0
     for directory, _, names in os.walk(top):
         for name in names:

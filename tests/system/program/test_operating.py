@@ -1,12 +1,9 @@
 """`health` and `metrics`."""
 
 import os
-import signal
-from pathlib import Path
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness.processes import wait_until
 
 METRICS = {
     "up", "healthy", "version", "uncommitted_bytes", "unsent_bytes", "last_commit_age_seconds",
@@ -28,9 +25,7 @@ def test_health_follows_a_mount_through_a_stop_a_crash_and_a_restart(
     with berthfs.mount(directory_volume, directory=tmp_path) as mount:
         assert berthfs.json("health", tmp_path) == {"healthy": True, "mounts": [
             {"directory": str(tmp_path), "healthy": True, "problems": []}]}
-        mount.signal(signal.SIGSTOP)
-        wait_until(lambda: all("(stopped)" in status.read_text() for status in
-                               Path(f"/proc/{mount.pid}/task").glob("*/status")), "it stops")
+        mount.pause()
         assert "does not answer" in berthfs("health", tmp_path, "--timeout=200ms", status=1).stdout
         mount.kill()
         assert "is gone" in berthfs("health", status=1).stdout
@@ -39,7 +34,7 @@ def test_health_follows_a_mount_through_a_stop_a_crash_and_a_restart(
 
 
 def test_a_failed_commit_shows_until_one_succeeds(berthfs, proxy, s3_volume):
-    with berthfs.mount(s3_volume, "--timeout=300ms") as mount:
+    with berthfs.mount(s3_volume, "--timeout=4s") as mount:
         (mount / "file").write_text("text")
         proxy.outage = True
         mount.commit(status=5)

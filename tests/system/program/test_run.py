@@ -139,7 +139,7 @@ def test_a_failing_command_does_not_discard_what_an_earlier_mount_left(
 
 def test_a_success_that_cannot_be_stored_gives_5_and_is_recovered(
         berthfs, proxy, s3_volume, tmp_path):
-    words = ["run", s3_volume, tmp_path, "--json", "--timeout=1s", "--", "sh", "-c",
+    words = ["run", s3_volume, tmp_path, "--json", "--timeout=4s", "--", "sh", "-c",
              "touch file; echo ready; cat"]
     process = start_until_ready(berthfs, words, stdin=subprocess.PIPE)
     proxy.outage = True

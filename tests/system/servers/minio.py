@@ -31,8 +31,11 @@ class Minio:
 
     def __init__(self, directory: Path) -> None:
         self.directory = directory
-        self.port = free_port()
-        self.endpoint = f"http://127.0.0.1:{self.port}"
+        self.port = 0
+
+    @property
+    def endpoint(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
 
     def environment(self, endpoint: Optional[str] = None) -> dict[str, str]:
         """What a client needs to reach this server, directly or through a proxy's endpoint."""
@@ -46,7 +49,14 @@ class Minio:
     def __enter__(self) -> "Minio":
         self.directory.mkdir(parents=True, exist_ok=True)
         log = self.directory / "minio.log"
-        with log.open("wb") as output:
+        for _ in range(3):  # another process may take the port before MinIO does
+            if self._start(log):
+                return self
+        raise RuntimeError(f"MinIO did not start:\n{log.read_text()}")
+
+    def _start(self, log: Path) -> bool:
+        self.port = free_port()
+        with log.open("ab") as output:
             self.process = subprocess.Popen(
                 ["minio", "server", "--quiet", "--address", f"127.0.0.1:{self.port}",
                  "--certs-dir", self.directory / "certs", self.directory / "data"],
@@ -58,11 +68,12 @@ class Minio:
         deadline = time.monotonic() + 60
         while self.process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError):
+                self.temporary_credentials()  # accounts work later than storage
                 self.make_bucket(self.bucket)
-                return self
+                return True
             time.sleep(0.05)
         self.__exit__()
-        raise RuntimeError(f"MinIO did not start:\n{log.read_text()}")
+        return False
 
     def __exit__(self, *exception: object) -> None:
         self.process.kill()

@@ -112,7 +112,7 @@ def test_without_good_credentials_the_failure_is_loud_and_the_work_is_kept(
         berthfs, minio, s3_volume, proxy):
     first = minio.temporary_credentials()
     write_profile(berthfs, first)
-    mount = berthfs.mount(s3_volume, "--timeout", "1s", foreground=True)
+    mount = berthfs.mount(s3_volume, "--timeout", "4s", foreground=True)
     (mount / "file").write_bytes(DATA)
     expire(proxy, first)
     result = berthfs("unmount", mount.path, status=5)

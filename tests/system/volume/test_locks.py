@@ -70,7 +70,7 @@ def test_a_killed_holders_lock_lapses_and_its_work_is_rescued(berthfs, s3_volume
 def test_a_holder_paused_past_its_lease_cannot_overwrite_its_successor(berthfs, s3_volume, proxy):
     paused = berthfs.mount(s3_volume, "--on-conflict", "merge")
     (paused / "old").write_text("1")
-    paused.signal(signal.SIGSTOP)
+    paused.pause()
     let_locks_lapse(proxy)
     with berthfs.mount(s3_volume) as successor:
         (successor / "new").write_text("2")
@@ -87,7 +87,7 @@ def test_a_holder_paused_past_its_lease_cannot_overwrite_its_successor(berthfs, 
 def test_a_paused_holder_that_nobody_overtook_carries_on(berthfs, s3_volume, proxy):
     with berthfs.mount(s3_volume) as paused:
         (paused / "a").write_text("1")
-        paused.signal(signal.SIGSTOP)
+        paused.pause()
         let_locks_lapse(proxy)
         assert berthfs.json("status", s3_volume)["leases"][0]["state"] == "lapsed"
         paused.signal(signal.SIGCONT)
@@ -97,7 +97,7 @@ def test_a_paused_holder_that_nobody_overtook_carries_on(berthfs, s3_volume, pro
 def clone_cache(berthfs, mount):
     """Copies a cache at one instant, as a snapshot of the machine would."""
     clone = berthfs.new_path("cloned")
-    mount.signal(signal.SIGSTOP)
+    mount.pause()
     shutil.copytree(mount.cache, clone)
     mount.signal(signal.SIGCONT)
     return clone
