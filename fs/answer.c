@@ -71,7 +71,8 @@ static int answer_commit(struct answer *answer)
     if (answer->mount->options->read_only)
         return fail(EROFS, "the mount on %s is read-only", answer->mount->options->directory);
     start_progress(answer);
-    int r = mount_commit(answer->mount, &(struct commit_request){"manual", message, key}, &report);
+    int r = mount_commit(answer->mount, &(struct commit_request){"manual", message, key}, true,
+                         &report);
     if (r == 0 || r == -E_CONFLICT)
         answer->reply = report_json(&report, answer->mount->location);
     return r;

@@ -6,16 +6,14 @@
 #include "fs/running.h"
 #include "store/base/log.h"
 
-/* What could not be flushed is no reason to hold back the rest, but the commit is then no success.
- */
-static void flush(struct mount *mount, struct saved_error *unflushed)
+static void flush(struct mount *mount)
 {
     if (!mount->options->read_only)
-        error_save(unflushed, connection_flush(mount->connection));
+        connection_flush(mount->connection);
 }
 
-static int conclude(const struct mount *mount, int r, const struct report *report,
-                    const struct saved_error *unflushed)
+/* Pages that were lost are no reason to hold back the rest, but the commit is then no success. */
+static int conclude(const struct mount *mount, int r, const struct report *report, bool heard)
 {
     if (r < 0)
         return recover_advise(mount->options, mount->location, mount->cache_dir);
@@ -26,28 +24,26 @@ static int conclude(const struct mount *mount, int r, const struct report *repor
     for (size_t i = 0; i < report->lost.count; i++)
         log_error("part of %s is lost", report->lost.items[i]);
     TRY(report_status(report, mount->location));
-    if (unflushed->code)
+    if (heard && connection_confess(mount->connection) < 0)
         return fail(EIO,
                     "version %" PRIu64 " is stored, but may lack what was written through shared "
                     "mappings: %s",
-                    report->version, unflushed->message);
+                    report->version, error_message());
     return 0;
 }
 
-int mount_commit(struct mount *mount, const struct commit_request *request, struct report *report)
+int mount_commit(struct mount *mount, const struct commit_request *request, bool asked,
+                 struct report *report)
 {
-    struct saved_error unflushed = {0};
-
-    flush(mount, &unflushed);
+    flush(mount);
     int r = session_commit(mount->session, request, report);
 
     if (r == -E_USAGE || r == -EEXIST || r == -EINTR || r == -ESHUTDOWN)
         return r;
-    return conclude(mount, r, report, &unflushed);
+    return conclude(mount, r, report, asked);
 }
 
-static int check_ending(struct mount *mount, const struct ending *ending,
-                        struct saved_error *unflushed)
+static int check_ending(struct mount *mount, const struct ending *ending)
 {
     if (!ending->discard)
         TRY(session_check_request(mount->session, ending->request.message,
@@ -57,20 +53,19 @@ static int check_ending(struct mount *mount, const struct ending *ending,
     /* A bind mount or a sandbox can go on using it after the directory is gone. */
     if (!ending->discard) {
         session_expect_commit(mount->session);
-        flush(mount, unflushed);
+        flush(mount);
     }
     return connection_unmount(mount->connection, UNMOUNT_IF_IDLE);
 }
 
-static int store(struct mount *mount, const struct ending *ending, struct report *report,
-                 struct saved_error *unflushed)
+static int store(struct mount *mount, const struct ending *ending, struct report *report)
 {
     struct workspace *ws = session_workspace(mount->session);
     struct commit_request request = ending->request;
 
     workspace_set_intake(ws, INTAKE_CLOSING);
     if (!ending->discard && !ending->only_if_idle && !mount->let_go)
-        flush(mount, unflushed);
+        flush(mount);
     workspace_set_intake(ws, INTAKE_CLOSED);
     if (ending->discard)
         return session_discard(mount->session, report);
@@ -82,16 +77,15 @@ static int store(struct mount *mount, const struct ending *ending, struct report
 
 /* The directory stays mounted until the commit is over, or a late writer would reach the disk
  * beneath it and be told that all is well. */
-static void shut_down(struct mount *mount, const struct ending *ending,
-                      struct saved_error *unflushed)
+static void shut_down(struct mount *mount, const struct ending *ending)
 {
     AUTO_REPORT report = {0};
 
     mount->ending = true;
-    int r = store(mount, ending, &report, unflushed);
+    int r = store(mount, ending, &report);
     if (r == 0)
         mount->report = report_json(&report, mount->location);
-    error_save(&mount->status, conclude(mount, r, &report, unflushed));
+    error_save(&mount->status, conclude(mount, r, &report, !ending->discard));
     if (!mount->let_go && connection_unmount(mount->connection, UNMOUNT_DETACH) < 0)
         log_warning("%s", error_message());
 
@@ -109,12 +103,11 @@ static void shut_down(struct mount *mount, const struct ending *ending,
 int mount_end(struct mount *mount, const struct ending *ending, json_t **report)
 {
     HOLD(&mount->end_lock);
-    struct saved_error unflushed = {0};
 
     if (!mount->ended) {
         if (ending->asked)
-            TRY(check_ending(mount, ending, &unflushed));
-        shut_down(mount, ending, &unflushed);
+            TRY(check_ending(mount, ending));
+        shut_down(mount, ending);
     }
     *report = json_deep_copy(mount->report);
     return error_restore(&mount->status);

@@ -238,7 +238,7 @@ static void tend(struct mount *mount, bool interval_is_up)
     if (mount->session && !mount->options->for_command && (interval_is_up || r > 0)) {
         const struct commit_request request = {interval_is_up ? "interval" : "lease lost"};
 
-        r = mount_commit(mount, &request, &report);
+        r = mount_commit(mount, &request, false, &report);
         if (r < 0 && r != -EINTR && !mount->ending)
             log_warning("%s", error_message());
     }

@@ -32,8 +32,9 @@ struct mount {
 
 void mount_wake(void *mount);
 
-/* Commits a living mount. Call with parts_lock held. */
-int mount_commit(struct mount *mount, const struct commit_request *request, struct report *report);
+/* Commits a living mount. Call with parts_lock held. `asked` is as in struct ending. */
+int mount_commit(struct mount *mount, const struct commit_request *request, bool asked,
+                 struct report *report);
 
 struct ending {
     struct commit_request request;

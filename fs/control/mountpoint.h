@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "store/base/memory.h"
@@ -38,10 +39,15 @@ int mountpoint_probe(const char *directory, int timeout_ms);
 /* Detaches a berthfs mount whose daemon is gone, and returns 1; 0 if there is no mount. -EBUSY if
  * its daemon lives. */
 int mountpoint_clear_dead(const char *directory);
-/* Starts the kernel writing a living mount's dirty pages, and returns once the daemon has read the
- * requests that were ready for it then. False if the directory does not show that device, or is
- * closed to this user.
- *
- * For the daemon itself to call, from a thread that serves no requests. It does not keep a killed
- * daemon from dying. */
-bool mountpoint_flush(const char *directory, dev_t device);
+
+/* The rest is for a mount's own daemon to call, from a thread that serves no requests. Neither
+ * keeps a killed daemon from dying. Each is false if the directory does not show that device, or is
+ * closed to this user. */
+
+/* Returns once the daemon has read the requests that the kernel had ready for it. With
+ * `write_back`, starts the kernel writing the mount's dirty pages first. */
+bool mountpoint_round_trip(const char *directory, dev_t device, bool write_back);
+/* Has some files' dirty pages written, and waits for the answers. False too if a write failed, or
+ * if a path, of the form "a/b", cannot be opened or no longer leads to its inode. */
+bool mountpoint_sync_files(const char *directory, dev_t device, const struct strings *paths,
+                           const uint64_t *inos);

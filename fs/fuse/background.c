@@ -10,8 +10,10 @@
 #define INITIAL_USER_NAMESPACE 0xEFFFFFFD /* its inode number, fixed by the kernel */
 
 enum {
+    SENT_MAX = 1024,
     PARAMETER_BYTES_MAX = 32,
-    MEMORY_PER_REQUEST = 8192 * 392, /* by which the kernel works out the parameters' default */
+    /* Twice that by which the kernel works out the parameters' default, so as to err low. */
+    MEMORY_PER_REQUEST = 2 * 8192 * 392,
 };
 
 static bool is_machines_root(void)
@@ -33,12 +35,15 @@ static uint64_t read_parameter(const char *path)
     return (uint64_t)machine.totalram * machine.mem_unit / MEMORY_PER_REQUEST;
 }
 
-unsigned background_limit(void)
+static unsigned granted(const char *parameter, unsigned wanted)
 {
-    if (is_machines_root())
-        return UINT16_MAX;
-    uint64_t outstanding = read_parameter(PARAMETERS "max_user_bgreq");
-    uint64_t congested = read_parameter(PARAMETERS "max_user_congthresh");
-    uint64_t limit = MIN(outstanding, congested);
-    return limit > UINT16_MAX ? UINT16_MAX : MAX(limit, 1);
+    uint64_t most = is_machines_root() ? wanted : read_parameter(parameter);
+
+    return most > wanted ? wanted : MAX(most, 1);
+}
+
+struct background_limits background_limits(void)
+{
+    return (struct background_limits){granted(PARAMETERS "max_user_bgreq", SENT_MAX),
+                                      granted(PARAMETERS "max_user_congthresh", UINT16_MAX)};
 }

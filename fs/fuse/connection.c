@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <sys/sysmacros.h>
 
-#include "fs/fuse/background.h"
 #include "fs/fuse/handlers.h"
+#include "fs/fuse/pages.h"
 #include "store/base/file.h"
 #include "store/base/log.h"
 #include "store/base/text.h"
@@ -109,7 +109,6 @@ int connection_open(struct workspace *ws, const struct mount_options *options, c
     OWNED(connection) *connection = memory_new(sizeof(*connection));
 
     connection->served.ws = ws;
-    connection->served.background_limit = background_limit();
     connection->directory = options->directory;
     mapped_init(&connection->served.mapped);
     pthread_mutex_init(&connection->flush_lock, NULL);
@@ -151,38 +150,19 @@ void connection_free(struct connection *connection)
     free(connection);
 }
 
-/* Had the kernel's queue been full at any moment of the flush, the daemon would have met that many
- * requests before the flush's own. */
-static enum writeback write_back(void *context)
-{
-    const struct connection *connection = context;
-    uint64_t earlier = loop_background_answered(connection->loop);
-
-    if (!mountpoint_flush(connection->directory, connection->device))
-        return WRITEBACK_IMPOSSIBLE;
-    uint64_t met = loop_background_read(connection->loop) - earlier;
-    return met < connection->served.background_limit ? WRITEBACK_CLEAR : WRITEBACK_CROWDED;
-}
-
-/* Before the kernel drops a dirty page it writes it, and waits for the answer. No signal ends that
- * wait, so a daemon that is killed just then lingers until its connection is aborted. */
-static void evict(void *context)
-{
-    const struct connection *connection = context;
-    size_t count;
-    AUTO_FREE uint64_t *held = workspace_held(connection->served.ws, &count);
-
-    log_debug("evicting the kernel's pages of %zu inodes", count);
-    for (size_t i = 0; i < count; i++)
-        fuse_lowlevel_notify_inval_inode(connection->session, held[i], 0, 0);
-}
-
-int connection_flush(struct connection *connection)
+void connection_flush(struct connection *connection)
 {
     HOLD(&connection->flush_lock);
+    struct pages pages = {connection->served.ws, connection->session, connection->loop,
+                          connection->directory, connection->device};
+    const struct page_cache cache = pages_cache(&pages);
 
-    return mapped_flush(&connection->served.mapped,
-                        &(struct page_cache){write_back, evict, connection});
+    mapped_flush(&connection->served.mapped, &cache);
+}
+
+int connection_confess(struct connection *connection)
+{
+    return mapped_confess(&connection->served.mapped);
 }
 
 int connection_unmount(struct connection *connection, enum unmount_mode mode)

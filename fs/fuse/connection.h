@@ -17,8 +17,9 @@ int connection_open(struct workspace *ws, const struct mount_options *options, c
 void connection_free(struct connection *connection);
 DEFINE_OWNED(connection);
 
-/* As mapped_flush, for any thread that serves no requests. */
-int connection_flush(struct connection *connection);
+/* As mapped_flush and mapped_confess, for any thread that serves no requests. */
+void connection_flush(struct connection *connection);
+int connection_confess(struct connection *connection);
 /* Does nothing if the directory shows something else by now. */
 int connection_unmount(struct connection *connection, enum unmount_mode mode);
 uint64_t connection_requests(const struct connection *connection);

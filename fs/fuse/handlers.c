@@ -59,7 +59,6 @@ static void on_init(void *context, struct fuse_conn_info *connection)
         connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_ASYNC_DIO | FUSE_CAP_READDIRPLUS |
                                FUSE_CAP_CACHE_SYMLINKS | FUSE_CAP_EXPLICIT_INVAL_DATA);
     connection->max_write = TRANSFER_MAX;
-    connection->max_background = connection->congestion_threshold = served->background_limit;
     served->skips_open =
         (connection->capable & FUSE_CAP_NO_OPEN_SUPPORT) && !workspace_needs_opens(served->ws);
     served->skips_opendir = connection->capable & FUSE_CAP_NO_OPENDIR_SUPPORT;
@@ -113,9 +112,10 @@ static void on_setattr(fuse_req_t request, fuse_ino_t ino, struct stat *wanted, 
     if (which & FUSE_SET_ATTR_MTIME_NOW)
         wanted->st_mtim.tv_nsec = UTIME_NOW;
     unsigned side = amendment.size ? mapped_begin(mapped) : 0;
-    reply_attributes(request, workspace_amend(enter(request), ino, &amendment, &status), &status);
+    int r = workspace_amend(enter(request), ino, &amendment, &status);
+    reply_attributes(request, r, &status);
     if (amendment.size)
-        mapped_end(mapped, side, 0);
+        mapped_end(mapped, side, r == 0 && !status.st_size ? 0 : ino, 0);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t ino)
@@ -279,7 +279,7 @@ static void on_write(fuse_req_t request, fuse_ino_t ino, const char *bytes, size
     else if (reply.request)
         reply_written(&reply);
     if (mapped)
-        mapped_end(&served->mapped, side, r);
+        mapped_end(&served->mapped, side, ino, r);
 }
 
 static void on_fallocate(fuse_req_t request, fuse_ino_t ino, int mode, off_t offset, off_t size,

@@ -8,7 +8,6 @@
 /* The session's user data. */
 struct served {
     struct workspace *ws;
-    unsigned background_limit;
     struct mapped mapped;
     /* Set by the first request. Where the kernel can, it is not made to ask about opens. */
     bool skips_open;

@@ -39,6 +39,7 @@ struct loop {
     int stop_fd;
     void (*ended)(void *context);
     void *context;
+    struct background_limits limits;
     bool spins;
     unsigned vain_spins; /* in a row; the leader's own */
     atomic_bool stopping;
@@ -204,15 +205,18 @@ static ssize_t read_device(int fd, void *out, size_t size, void *context)
 }
 
 /* libfuse 3.14 cannot ask for two features that save round trips, so they are added to its answer:
- * lookups side by side in one directory, and no search for privileges before each write. */
+ * lookups side by side in one directory, and no search for privileges before each write. Nor
+ * does it let congestion begin later than the limit on what is sent. */
 static ssize_t write_device(int fd, struct iovec *parts, int count, void *context)
 {
     if (self && header()->opcode == FUSE_INIT && count == 2 &&
-        parts[1].iov_len >= offsetof(struct fuse_init_out, max_background)) {
+        parts[1].iov_len >= offsetof(struct fuse_init_out, time_gran)) {
         const struct fuse_init_in *offer = (const void *)(header() + 1);
         struct fuse_init_out *choice = parts[1].iov_base;
 
         choice->flags |= offer->flags & (FUSE_PARALLEL_DIROPS | FUSE_HANDLE_KILLPRIV_V2);
+        choice->max_background = self->loop->limits.sent;
+        choice->congestion_threshold = self->loop->limits.congesting;
     }
     return writev(fd, parts, count);
 }
@@ -254,6 +258,7 @@ int loop_start(struct fuse_session *session, void (*ended)(void *context), void 
     loop->stop_fd = stop_fd;
     loop->ended = ended;
     loop->context = context;
+    loop->limits = background_limits();
     loop->spins =
         sched_getaffinity(0, sizeof(processors), &processors) < 0 || CPU_COUNT(&processors) > 1;
     pthread_mutex_init(&loop->lock, NULL);
@@ -283,14 +288,9 @@ uint64_t loop_requests(const struct loop *loop)
     return loop->requests;
 }
 
-uint64_t loop_background_read(const struct loop *loop)
+struct background loop_background(const struct loop *loop)
 {
-    return loop->background_read;
-}
-
-uint64_t loop_background_answered(const struct loop *loop)
-{
-    return loop->background_answered;
+    return (struct background){loop->limits, loop->background_answered, loop->background_read};
 }
 
 void loop_watch(fuse_req_t request)

@@ -7,6 +7,7 @@
 #define FUSE_USE_VERSION 312
 #include <fuse_lowlevel.h>
 
+#include "fs/fuse/background.h"
 #include "store/base/buf.h"
 
 struct loop;
@@ -18,10 +19,15 @@ int loop_start(struct fuse_session *session, void (*ended)(void *context), void 
 void loop_free(struct loop *loop);
 DEFINE_OWNED(loop);
 uint64_t loop_requests(const struct loop *loop);
-/* How many requests of the kinds that the kernel may send in the background have been read, and how
- * many of those are answered. */
-uint64_t loop_background_read(const struct loop *loop);
-uint64_t loop_background_answered(const struct loop *loop);
+
+/* Counts the requests of the kinds that the kernel may send in the background. */
+struct background {
+    struct background_limits limits;
+    uint64_t answered;
+    uint64_t read;
+};
+
+struct background loop_background(const struct loop *loop);
 
 /* These are for the request that the calling thread is answering. */
 

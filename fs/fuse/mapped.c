@@ -3,11 +3,12 @@
 #include <string.h>
 
 #include "store/base/error.h"
+#include "store/base/log.h"
 #include "store/base/memory.h"
 
 enum {
-    /* One clear round leaves only the pages that waited for a request in hand, and the next sends
-     * those. What comes after that was written during the flush. The third is a margin. */
+    /* Where a writer never rests, no round is quiet. The first clear one has its earlier pages, but
+     * for those that wait for a request in hand. */
     CLEAR_ROUNDS = 3,
     ROUNDS_MAX = 32,
 };
@@ -20,6 +21,7 @@ void mapped_init(struct mapped *mapped)
 
 void mapped_release(struct mapped *mapped)
 {
+    table_release(&mapped->suspects);
     pthread_cond_destroy(&mapped->changed);
     pthread_mutex_destroy(&mapped->lock);
 }
@@ -33,14 +35,29 @@ unsigned mapped_begin(struct mapped *mapped)
     return mapped->side;
 }
 
-void mapped_end(struct mapped *mapped, unsigned side, int refusal)
+void mapped_end(struct mapped *mapped, unsigned side, uint64_t ino, int refusal)
 {
     HOLD(&mapped->lock);
 
-    if (refusal < 0)
+    if (ino)
+        table_add(&mapped->suspects, ino);
+    /* A mount that has closed refuses what was written too late for its last commit. */
+    if (refusal < 0 && refusal != -EROFS) {
+        if (!mapped->refusal)
+            log_error("pages of a shared mapping are lost: %s", strerror(-refusal));
         mapped->refusal = refusal;
+    }
     if (!--mapped->in_hand[side])
         pthread_cond_broadcast(&mapped->changed);
+}
+
+int mapped_confess(struct mapped *mapped)
+{
+    HOLD(&mapped->lock);
+    int refusal = mapped->refusal;
+
+    mapped->refusal = 0;
+    return refusal ? fail(-refusal, "the cache could not take them: %s", strerror(-refusal)) : 0;
 }
 
 /* Waits for the requests that have begun, and tells whether there were any since the last call. */
@@ -73,14 +90,24 @@ static bool write_all_back(struct mapped *mapped, const struct page_cache *cache
     return false;
 }
 
-int mapped_flush(struct mapped *mapped, const struct page_cache *cache)
+static uint64_t *take_suspects(struct mapped *mapped, size_t *count)
 {
-    if (!write_all_back(mapped, cache)) {
-        cache->evict(cache->context);
-        settle(mapped);
-    }
     HOLD(&mapped->lock);
-    int refusal = mapped->refusal;
-    mapped->refusal = 0;
-    return refusal ? fail(-refusal, "the cache could not take them: %s", strerror(-refusal)) : 0;
+    uint64_t *inos = table_keys(&mapped->suspects, count);
+
+    table_release(&mapped->suspects);
+    return inos;
+}
+
+void mapped_flush(struct mapped *mapped, const struct page_cache *cache)
+{
+    bool written = write_all_back(mapped, cache);
+    size_t count;
+    AUTO_FREE uint64_t *suspects = take_suspects(mapped, &count);
+
+    if (written)
+        cache->sync_files(cache->context, suspects, count);
+    else
+        cache->evict_all(cache->context);
+    settle(mapped);
 }

@@ -3,7 +3,8 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
+
+#include "store/base/table.h"
 
 struct mapped {
     pthread_mutex_t lock; /* guards the rest */
@@ -11,30 +12,38 @@ struct mapped {
     bool active;         /* a request has begun since a flush last looked */
     unsigned side;       /* 0 or 1; changes at each look */
     unsigned in_hand[2]; /* requests that began on each side and have not ended */
-    int refusal;         /* the latest failure to take pages, which the kernel drops */
+    /* The kernel holds a file's pages back while a thread truncates or syncs it, and that lasts
+     * until the thread runs again. These are the inodes that this may be true of. */
+    struct table suspects;
+    int refusal; /* the latest failure to take pages, which the kernel then drops */
 };
 
 void mapped_init(struct mapped *mapped);
 void mapped_release(struct mapped *mapped);
 
 /* Call these around a request that pages may be waiting behind: a write of mapped pages, or a
- * truncation. The first returns the side for the second, which comes after the reply. */
+ * truncation. The first returns the side for the second, which comes after the reply. ino is 0 if
+ * the file can have no pages left. */
 unsigned mapped_begin(struct mapped *mapped);
-void mapped_end(struct mapped *mapped, unsigned side, int refusal);
+void mapped_end(struct mapped *mapped, unsigned side, uint64_t ino, int refusal);
+/* Fails if a page has been refused since the last call. Call only where a user will be told. */
+int mapped_confess(struct mapped *mapped);
 
 enum writeback {
     WRITEBACK_CLEAR,   /* the daemon has read all that the kernel could send */
-    WRITEBACK_CROWDED, /* the kernel's queue may have been full, and then it skips files */
+    WRITEBACK_CROWDED, /* the kernel may have been congested, and then it skips files */
     WRITEBACK_IMPOSSIBLE,
 };
 
-/* The two ways to get pages out of the kernel. */
 struct page_cache {
     enum writeback (*write_back)(void *context);
-    void (*evict)(void *context); /* thorough but slow, and clean pages go too */
+    void (*sync_files)(void *context, const uint64_t *inos, size_t count);
+    void (*evict_all)(void *context); /* thorough but slow, and clean pages go too */
     void *context;
 };
 
-/* Returns once the pages that were dirty at the call have been handled. Fails if any page has been
- * refused since the last call. One thread at a time may call, and none that serves requests. */
-int mapped_flush(struct mapped *mapped, const struct page_cache *cache);
+/* Returns once the pages that were dirty at the call have been handled. The exception is a file of
+ * which a thread has begun a truncation or a sync, and not yet sent the daemon anything.
+ *
+ * One thread at a time may call, and none that serves requests. */
+void mapped_flush(struct mapped *mapped, const struct page_cache *cache);

@@ -313,3 +313,21 @@ int workspace_list(struct workspace *ws, uint64_t ino, uint64_t cookie, bool hol
 {
     return OPERATE(ws, list(ws, ino, cookie, hold, take, context));
 }
+
+static int find_path(struct workspace *ws, uint64_t ino, struct buf *path)
+{
+    struct node *node;
+
+    if (!table_find(&ws->holds, ino))
+        return -ENOENT;
+    TRY(node_get(ws, ino, &node));
+    if (node_is_nameless(node))
+        return -ENOENT;
+    child_add_path(ws->db, ino, path);
+    return 0;
+}
+
+int workspace_path(struct workspace *ws, uint64_t ino, struct buf *path)
+{
+    return OPERATE(ws, find_path(ws, ino, path));
+}

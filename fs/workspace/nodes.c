@@ -285,13 +285,8 @@ void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds)
 uint64_t *workspace_held(struct workspace *ws, size_t *count)
 {
     HOLD(&ws->lock);
-    uint64_t *held = NULL;
 
-    *count = 0;
-    for (size_t i = 0; i < ws->holds.capacity; i++)
-        if (ws->holds.slots[i].key)
-            ARRAY_PUSH(held, *count, ws->holds.slots[i].key);
-    return held;
+    return table_keys(&ws->holds, count);
 }
 
 bool workspace_needs_opens(const struct workspace *ws)

@@ -19,6 +19,9 @@ void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds);
 uint64_t *workspace_held(struct workspace *ws, size_t *count);
 int workspace_stat(struct workspace *ws, uint64_t ino, struct stat *status);
 int workspace_readlink(struct workspace *ws, uint64_t ino, struct buf *target);
+/* Gives a path of the form "a/b", or an empty one if none of the inode's names has been looked up.
+ * -ENOENT if it is not held or has no name left. */
+int workspace_path(struct workspace *ws, uint64_t ino, struct buf *path);
 
 /* Returns false, having taken nothing, when it has no room. Runs under the workspace's lock. */
 typedef bool (*listing_fn)(void *context, const char *name, const struct stat *status,

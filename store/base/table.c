@@ -73,3 +73,14 @@ void table_remove(struct table *table, uint64_t key)
     table->slots[gap].key = 0;
     table->count--;
 }
+
+uint64_t *table_keys(const struct table *table, size_t *count)
+{
+    uint64_t *keys = NULL;
+
+    *count = 0;
+    for (size_t i = 0; i < table->capacity; i++)
+        if (table->slots[i].key)
+            ARRAY_PUSH(keys, *count, table->slots[i].key);
+    return keys;
+}

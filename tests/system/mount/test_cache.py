@@ -184,13 +184,22 @@ def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):
         (reader / "hit").unlink()
 
 
-def test_a_commit_that_cannot_take_mapped_pages_is_no_success(berthfs, directory_volume,
-                                                              small_disk):
-    mount = berthfs.mount(directory_volume, "--no-stage", cache=small_disk / "cache")
+@pytest.mark.parametrize("first", ["nothing", "a refused unmount", "an interval commit"])
+def test_mapped_pages_that_the_cache_cannot_take_fail_the_next_commit_asked_for(
+        berthfs, directory_volume, small_disk, first):
+    interval = ["--commit-interval", "1s"] if first == "an interval commit" else []
+    mount = berthfs.mount(directory_volume, "--no-stage", *interval, cache=small_disk / "cache")
+    (mount / "marker").touch()
+    mount.commit()
     with mapped(mount / "mapped", 80 << 20) as mapping:
         mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
+        (mount / "marker").unlink()
+        if interval:
+            wait_until(lambda: "marker" not in berthfs("ls", directory_volume).stdout, "it commits")
+        elif first == "a refused unmount":
+            assert "busy" in berthfs("unmount", mount.path, status=1).stderr
         assert "shared mappings" in berthfs("commit", mount.path, status=1).stderr
-    mount.unmount("--discard")
+    mount.unmount()
 
 
 def test_a_write_that_was_accepted_survives_someone_else_filling_the_disk(

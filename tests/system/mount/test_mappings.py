@@ -17,6 +17,15 @@ import itertools, os
 for number in itertools.count():
     os.rename(str(number), str(number + 1))
 """
+TRUNCATE_FOREVER = """
+import os, sys
+file = os.open("small", os.O_RDWR)
+os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+os.ftruncate(file, int(sys.argv[1]))
+print(flush=True)
+while True:
+    os.ftruncate(file, int(sys.argv[1]))
+"""
 
 
 def assert_stored(mount, pages, byte, directory=""):
@@ -59,6 +68,25 @@ def test_files_whose_paths_keep_changing_are_committed_whole(berthfs, mount):
         assert renamer.poll() is None
         renamer.kill()
         renamer.wait()
+
+
+def test_a_truncation_whose_thread_hardly_runs_hides_no_page(berthfs, mount):
+    """The kernel holds the file's pages back until that thread has had its answer."""
+    pages = {"small": 50}
+    with scattered(mount.path, pages) as views:
+        truncator = berthfs.start_tool(sys.executable, "-c", TRUNCATE_FOREVER, len(views[0]),
+                                       cwd=mount.path)
+        truncator.stdout.readline()
+        rival = berthfs.start_tool("sh", "-c", "while :; do :; done")
+        for process in truncator, rival:
+            os.sched_setaffinity(process.pid, [min(os.sched_getaffinity(0))])
+        for byte in range(1, 16):
+            mark(views, byte)
+            mount.commit()
+            assert_stored(mount, pages, byte)
+        for process in rival, truncator:
+            process.kill()
+            process.wait()
 
 
 def test_files_whose_only_names_were_never_looked_up_are_committed_whole(mount):

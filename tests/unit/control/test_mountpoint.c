@@ -160,15 +160,34 @@ static void a_busy_mount_detaches_also_where_sigchld_is_ignored(void **state)
     assert_int_equal(mountpoint_find(directory, NULL), 0);
 }
 
-static void a_flush_tells_whether_it_reached_the_mount(void **state)
+static void a_round_trip_tells_whether_it_reached_the_mount(void **state)
 {
     dev_t device = mount_stand_in().device;
 
-    assert_true(mountpoint_flush(directory, device));
-    assert_false(mountpoint_flush(directory, device + 1));
-    assert_false(mountpoint_flush("/no/such/directory", device));
+    assert_true(mountpoint_round_trip(directory, device, true));
+    assert_false(mountpoint_round_trip(directory, device + 1, true));
+    assert_false(mountpoint_round_trip("/no/such/directory", device, true));
     stand_in_kill(&server);
-    assert_false(mountpoint_flush(directory, device));
+    assert_false(mountpoint_round_trip(directory, device, false));
+}
+
+static bool syncs(dev_t device, char *path, uint64_t ino)
+{
+    return mountpoint_sync_files(directory, device, &(struct strings){&path, 1}, &ino);
+}
+
+static void a_path_that_leads_elsewhere_does_not_count_as_synced(void **state)
+{
+    dev_t device = mount_stand_in().device;
+    struct stat st;
+
+    assert_int_equal(stat(file, &st), 0);
+    assert_true(syncs(device, "file", st.st_ino));
+    assert_false(syncs(device, "file", st.st_ino + 1));
+    assert_false(syncs(device + 1, "file", st.st_ino));
+    assert_false(syncs(device, "renamed", st.st_ino));
+    assert_false(syncs(device, "file/below", st.st_ino));
+    assert_false(syncs(device, "", st.st_ino));
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, make_directory, remove_directory)
@@ -182,7 +201,8 @@ int main(void)
         TEST(a_stopped_daemon_times_out),
         TEST(files_mappings_and_working_directories_hold_a_mount),
         TEST(a_busy_mount_detaches_also_where_sigchld_is_ignored),
-        TEST(a_flush_tells_whether_it_reached_the_mount),
+        TEST(a_round_trip_tells_whether_it_reached_the_mount),
+        TEST(a_path_that_leads_elsewhere_does_not_count_as_synced),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -18,6 +18,7 @@ struct kernel {
     struct mapped mapped;
     unsigned rounds;
     unsigned evictions;
+    size_t synced;
 };
 
 static enum writeback write_back(void *context)
@@ -28,10 +29,17 @@ static enum writeback write_back(void *context)
     kernel->rounds++;
     kernel->script += kernel->script[1] != '\0';
     if (round == 'p' || round == 'c')
-        mapped_end(&kernel->mapped, mapped_begin(&kernel->mapped), kernel->refusal);
+        mapped_end(&kernel->mapped, mapped_begin(&kernel->mapped), kernel->rounds, kernel->refusal);
     if (round == 'i')
         return WRITEBACK_IMPOSSIBLE;
     return round == 'c' || round == 'r' ? WRITEBACK_CROWDED : WRITEBACK_CLEAR;
+}
+
+static void sync_files(void *context, const uint64_t *inos, size_t count)
+{
+    struct kernel *kernel = context;
+
+    kernel->synced += count;
 }
 
 static void evict(void *context)
@@ -44,7 +52,8 @@ static void evict(void *context)
 static int flush(struct kernel *kernel, const char *script)
 {
     kernel->script = script;
-    return mapped_flush(&kernel->mapped, &(struct page_cache){write_back, evict, kernel});
+    mapped_flush(&kernel->mapped, &(struct page_cache){write_back, sync_files, evict, kernel});
+    return mapped_confess(&kernel->mapped);
 }
 
 static void check_flush(const char *script, unsigned rounds, unsigned evictions)
@@ -93,6 +102,19 @@ static void a_refusal_is_reported_once(void **state)
     mapped_release(&kernel.mapped);
 }
 
+static void each_file_that_was_heard_of_is_synced_once(void **state)
+{
+    struct kernel kernel = {0};
+
+    mapped_init(&kernel.mapped);
+    mapped_end(&kernel.mapped, mapped_begin(&kernel.mapped), 100, 0);
+    mapped_end(&kernel.mapped, mapped_begin(&kernel.mapped), 0, 0);
+    assert_int_equal(flush(&kernel, "ppq"), 0);
+    assert_int_equal(flush(&kernel, "q"), 0);
+    assert_int_equal(kernel.synced, 3);
+    mapped_release(&kernel.mapped);
+}
+
 struct slow_write {
     struct mapped *mapped;
     unsigned side;
@@ -103,7 +125,7 @@ static void *refuse_late(void *argument)
     const struct slow_write *write = argument;
 
     usleep(100000);
-    mapped_end(write->mapped, write->side, -ENOSPC);
+    mapped_end(write->mapped, write->side, 1, -ENOSPC);
     return NULL;
 }
 
@@ -135,6 +157,7 @@ int main(void)
         cmocka_unit_test(a_writer_that_never_rests_does_not_hold_it_back),
         cmocka_unit_test(pages_are_evicted_where_writing_back_will_not_do),
         cmocka_unit_test(a_refusal_is_reported_once),
+        cmocka_unit_test(each_file_that_was_heard_of_is_synced_once),
         cmocka_unit_test(a_slow_write_is_not_taken_for_silence),
     };
 
