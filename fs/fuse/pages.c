@@ -49,7 +49,7 @@ static void evict_all(void *context)
 static void sync_batch(const struct pages *pages, const uint64_t *inos, size_t count)
 {
     SCOPED(strings_release) struct strings paths = {0};
-    uint64_t named[SYNC_BATCH];
+    uint64_t named[SYNC_BATCH] = {0};
 
     for (size_t i = 0; i < count; i++) {
         AUTO_BUF path = {0};
