@@ -33,6 +33,7 @@ struct spool {
     struct spool_reader reader;
     uint64_t disk_bytes;
     uint64_t live_bytes;
+    uint64_t unsynced_bytes;
     unsigned pins;
 };
 
@@ -172,6 +173,7 @@ int spool_append(struct spool *spool, struct slice bytes, uint64_t *address)
     segment->size += bytes.size;
     segment->unsynced = true;
     spool->disk_bytes += bytes.size;
+    spool->unsynced_bytes += bytes.size;
     if (segment->size >= spool->segment_size)
         stop_appending(spool);
     return 0;
@@ -226,6 +228,11 @@ uint64_t spool_disk_bytes(const struct spool *spool)
 uint64_t spool_live_bytes(const struct spool *spool)
 {
     return spool->live_bytes;
+}
+
+uint64_t spool_unsynced_bytes(const struct spool *spool)
+{
+    return spool->unsynced_bytes;
 }
 
 uint64_t spool_dead_bytes(const struct spool *spool)
@@ -287,6 +294,7 @@ void spool_take_unsynced(struct spool *spool, struct segments *out)
     size_t at = 0;
     uint32_t id;
 
+    spool->unsynced_bytes = 0;
     for (struct segment *segment; (segment = next(spool, &at, &id));) {
         if (!segment->unsynced || !segment->live)
             continue;

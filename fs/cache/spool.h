@@ -29,7 +29,8 @@ int spool_read(struct spool *spool, uint64_t address, size_t size, void *out);
 
 uint64_t spool_disk_bytes(const struct spool *spool);
 uint64_t spool_live_bytes(const struct spool *spool);
-uint64_t spool_dead_bytes(const struct spool *spool); /* in segments with nothing live */
+uint64_t spool_unsynced_bytes(const struct spool *spool); /* since spool_take_unsynced */
+uint64_t spool_dead_bytes(const struct spool *spool);     /* in segments with nothing live */
 
 /* Marks the segments that are at most `percent` live, and tells whether there are any. */
 bool spool_mark_sparse(struct spool *spool, unsigned percent);

@@ -2,6 +2,10 @@
 
 #include "fs/workspace/nodes.h"
 
+enum {
+    SHORT_SYNC_BYTES = 1 << 20
+};
+
 /* After a failed sync the kernel may have dropped the pages, so no later one can be trusted. */
 static void sync_spool(struct workspace *ws)
 {
@@ -14,6 +18,23 @@ static void sync_spool(struct workspace *ws)
         r = spool_sync(ws->spool, &unsynced);
     }
     database_break(ws->db, r);
+}
+
+/* Writers go on for as long as each pass leaves less than half as much, and wait for the rest. */
+static void sync_whole_spool(struct workspace *ws)
+{
+    uint64_t before;
+    uint64_t left = spool_unsynced_bytes(ws->spool);
+
+    do {
+        before = left;
+        sync_spool(ws);
+        left = spool_unsynced_bytes(ws->spool);
+    } while (left > SHORT_SYNC_BYTES && left < before / 2);
+    ws->spool_closed = true;
+    sync_spool(ws);
+    ws->spool_closed = false;
+    pthread_cond_broadcast(&ws->spool_reopened);
 }
 
 static int make_durable(struct workspace *ws, const struct segments *dead)
@@ -32,13 +53,7 @@ static int sync_locked(struct workspace *ws, const struct sync_hooks *hooks)
 {
     AUTO_SEGMENTS dead = {0};
 
-    /* Most of it while writers go on, then the little that they added meanwhile. */
-    sync_spool(ws);
-    ws->spool_closed = true;
-    sync_spool(ws);
-    ws->spool_closed = false;
-    pthread_cond_broadcast(&ws->spool_reopened);
-
+    sync_whole_spool(ws);
     spool_take_dead(ws->spool, &dead);
     int r = hooks && hooks->before ? hooks->before(ws, hooks->context) : 0;
     nodes_write_back(ws);
