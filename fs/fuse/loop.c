@@ -12,7 +12,9 @@
 
 enum {
     WORKERS_MAX = 256,
-    WORKER_IDLE_MS = 5000,
+    /* Then a spare thread ends and the leader frees its buffers, in time for the workspace to give
+     * that memory back. */
+    WORKER_IDLE_MS = 1000,
     /* The next request of a busy program comes sooner than a sleeping thread wakes. So the leader
      * looks for it this long before it sleeps, unless the last few were slower to come. */
     SPIN_NS = 400000,
@@ -122,11 +124,28 @@ static bool take_lead(struct worker *worker)
     return worker->leads;
 }
 
+static void release_buffers(struct worker *worker)
+{
+    free(worker->request.mem);
+    worker->request = (struct fuse_buf){0};
+    buf_release(&worker->scratch);
+}
+
+static void await_request(struct worker *worker)
+{
+    const struct loop *loop = worker->loop;
+    struct pollfd waits[] = {{fuse_session_fd(loop->session), POLLIN}, {loop->stop_fd, POLLIN}};
+
+    if (poll(waits, COUNT_OF(waits), WORKER_IDLE_MS) != 0)
+        return;
+    release_buffers(worker);
+    poll(waits, COUNT_OF(waits), -1);
+}
+
 /* False once there will be no more requests. */
 static bool receive(struct worker *worker)
 {
     struct loop *loop = worker->loop;
-    struct pollfd waits[] = {{fuse_session_fd(loop->session), POLLIN}, {loop->stop_fd, POLLIN}};
     int64_t soon = clock_fine_ns() + SPIN_NS;
     bool spins = loop->spins && loop->vain_spins < VAIN_SPINS;
 
@@ -140,7 +159,7 @@ static bool receive(struct worker *worker)
         if (spins && clock_fine_ns() < soon)
             sched_yield();
         else
-            poll(waits, COUNT_OF(waits), -1);
+            await_request(worker);
     }
     return false;
 }
@@ -191,8 +210,7 @@ static void *serve(void *argument)
             loop->ended(loop->context);
     }
     waiter_set(NULL);
-    free(worker->request.mem);
-    buf_release(&worker->scratch);
+    release_buffers(worker);
 
     HOLD(&loop->lock);
     worker->running = false;
