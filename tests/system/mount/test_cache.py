@@ -188,11 +188,17 @@ def test_damaged_stored_bytes_give_eio_and_spare_other_files(berthfs, mount):
 def test_mapped_pages_that_the_cache_cannot_take_fail_the_next_commit_asked_for(
         berthfs, directory_volume, small_disk, first):
     interval = ["--commit-interval", "1s"] if first == "an interval commit" else []
-    mount = berthfs.mount(directory_volume, "--no-stage", *interval, cache=small_disk / "cache")
+    mount = berthfs.mount(directory_volume, "--no-stage", *interval, cache=small_disk / "cache",
+                          foreground=True)
     (mount / "marker").touch()
     mount.commit()
     with mapped(mount / "mapped", 80 << 20) as mapping:
-        mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
+        def overflow():
+            """An interval commit may come between two parts that each fit."""
+            mapping[::mmap.PAGESIZE] = b"x" * (len(mapping) // mmap.PAGESIZE)
+            return not interval or "are lost" in mount.log.read_text()
+
+        wait_until(overflow, "the cache refuses pages")
         (mount / "marker").unlink()
         if interval:
             wait_until(lambda: "marker" not in berthfs("ls", directory_volume).stdout, "it commits")
