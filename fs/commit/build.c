@@ -181,13 +181,6 @@ static int build_directory(struct build *build, const struct node *directory,
     return 0;
 }
 
-static void add_keys(const struct table *set, struct inos *list)
-{
-    for (size_t i = 0; i < set->capacity; i++)
-        if (set->slots[i].key)
-            ARRAY_PUSH(list->items, list->count, set->slots[i].key);
-}
-
 /* Every directory on the way to a change. */
 static int find_directories(struct build *build)
 {
@@ -196,7 +189,7 @@ static int find_directories(struct build *build)
     AUTO_NODE node = {0};
 
     children_parents_of_changed(cut->db, cut->state.rebased_gen, &build->to_visit);
-    add_keys(&build->to_visit, &found);
+    table_list_keys(&build->to_visit, &found.items, &found.count);
     for (size_t i = 0; i < found.count; i++) {
         TRY(cut_node(cut, found.items[i], &node));
         if (node.parent && !table_find(&build->to_visit, node.parent)) {
@@ -237,8 +230,8 @@ static int build_links(struct build *build)
     AUTO_BUF key = {0};
 
     nodes_changed_linked(cut->db, cut->state.rebased_gen, &inos);
-    add_keys(&build->linked, &inos);
-    add_keys(&build->unlinked, &inos);
+    table_list_keys(&build->linked, &inos.items, &inos.count);
+    table_list_keys(&build->unlinked, &inos.items, &inos.count);
     numbers_sort(inos.items, inos.count);
     for (size_t i = 0; i < inos.count; i++) {
         if (i > 0 && inos.items[i] == inos.items[i - 1])

@@ -90,21 +90,21 @@ static bool write_all_back(struct mapped *mapped, const struct page_cache *cache
     return false;
 }
 
-static uint64_t *take_suspects(struct mapped *mapped, size_t *count)
+static void take_suspects(struct mapped *mapped, uint64_t **inos, size_t *count)
 {
     HOLD(&mapped->lock);
-    uint64_t *inos = table_keys(&mapped->suspects, count);
 
+    table_list_keys(&mapped->suspects, inos, count);
     table_release(&mapped->suspects);
-    return inos;
 }
 
 void mapped_flush(struct mapped *mapped, const struct page_cache *cache)
 {
     bool written = write_all_back(mapped, cache);
-    size_t count;
-    AUTO_FREE uint64_t *suspects = take_suspects(mapped, &count);
+    AUTO_FREE uint64_t *suspects = NULL;
+    size_t count = 0;
 
+    take_suspects(mapped, &suspects, &count);
     if (written)
         cache->sync_files(cache->context, suspects, count);
     else

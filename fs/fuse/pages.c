@@ -40,9 +40,10 @@ static void evict(const struct pages *pages, const uint64_t *inos, size_t count)
 static void evict_all(void *context)
 {
     const struct pages *pages = context;
-    size_t count;
-    AUTO_FREE uint64_t *held = workspace_held(pages->ws, &count);
+    AUTO_FREE uint64_t *held = NULL;
+    size_t count = 0;
 
+    workspace_held(pages->ws, &held, &count);
     evict(pages, held, count);
 }
 

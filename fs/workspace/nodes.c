@@ -282,11 +282,11 @@ void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds)
         node_reap(ws, node);
 }
 
-uint64_t *workspace_held(struct workspace *ws, size_t *count)
+void workspace_held(struct workspace *ws, uint64_t **inos, size_t *count)
 {
     HOLD(&ws->lock);
 
-    return table_keys(&ws->holds, count);
+    table_list_keys(&ws->holds, inos, count);
 }
 
 bool workspace_needs_opens(const struct workspace *ws)

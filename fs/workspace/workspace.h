@@ -15,8 +15,8 @@ struct workspace;
 
 int workspace_lookup(struct workspace *ws, uint64_t parent, const char *name, struct stat *status);
 void workspace_forget(struct workspace *ws, uint64_t ino, uint64_t holds);
-/* The inodes that are held now. The caller frees them. */
-uint64_t *workspace_held(struct workspace *ws, size_t *count);
+/* Appends the inodes that are held now, as table_list_keys does. */
+void workspace_held(struct workspace *ws, uint64_t **inos, size_t *count);
 int workspace_stat(struct workspace *ws, uint64_t ino, struct stat *status);
 int workspace_readlink(struct workspace *ws, uint64_t ino, struct buf *target);
 /* Gives a path of the form "a/b", or an empty one if none of the inode's names has been looked up.

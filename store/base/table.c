@@ -74,13 +74,9 @@ void table_remove(struct table *table, uint64_t key)
     table->count--;
 }
 
-uint64_t *table_keys(const struct table *table, size_t *count)
+void table_list_keys(const struct table *table, uint64_t **keys, size_t *count)
 {
-    uint64_t *keys = NULL;
-
-    *count = 0;
     for (size_t i = 0; i < table->capacity; i++)
         if (table->slots[i].key)
-            ARRAY_PUSH(keys, *count, table->slots[i].key);
-    return keys;
+            ARRAY_PUSH(*keys, *count, table->slots[i].key);
 }

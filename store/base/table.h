@@ -25,5 +25,5 @@ struct table_slot *table_find(const struct table *table, uint64_t key);
 /* Finds the key, or adds it with the value 0. */
 struct table_slot *table_add(struct table *table, uint64_t key) __attribute__((returns_nonnull));
 void table_remove(struct table *table, uint64_t key);
-/* In no order. The caller frees them. */
-uint64_t *table_keys(const struct table *table, size_t *count);
+/* Appends them, in no order, to an array that ARRAY_PUSH grows. */
+void table_list_keys(const struct table *table, uint64_t **keys, size_t *count);
